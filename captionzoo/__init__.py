@@ -1,0 +1,21 @@
+"""A Keras 3 model zoo for picture captions and memes."""
+
+import importlib
+import os
+from typing import Any
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+# Resolved on first use, so that `import captionzoo` does not wait for TensorFlow.
+_HOMES = {
+    "UserError": "errors",
+    "load_image": "data_pipeline.pictures",
+    "prepare": "data_pipeline.prepare",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'captionzoo' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"captionzoo.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Run folders, SavedModel export and the bundled models."""

@@ -1,0 +1,1 @@
+"""Files to records, records to tokens and shards, shards to batches."""

@@ -1,0 +1,1 @@
+"""Beam search and sampling over any model that can step one token."""

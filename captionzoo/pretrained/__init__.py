@@ -1,0 +1,1 @@
+"""Hub models behind the zoo's contracts."""
