@@ -1,0 +1,89 @@
+"""What a caption is: its lines, its emotion and its form, such as "not sure if X | or Y"."""
+
+import re
+from dataclasses import dataclass
+
+EMOTIONS = ("joy", "sadness", "anger", "fear", "neutral")
+BREAK = " | "
+CHOICE = "prefer"
+
+
+@dataclass(frozen=True)
+class Form:
+    shape: str
+    # A pattern for a whole caption without its break, which belongs at "¦". Some forms have no fixed words.
+    catchphrase: str | None = None
+
+
+FORMS = {
+    "i-dont-always": Form(
+        "I don't always X | but when I do, Y", r"(i|we) don'?t always .+? ¦(but )?when (i|we) do\b.*"
+    ),
+    "not-sure-if": Form("not sure if X | or Y", r"(not sure|can'?t tell) if .+ ¦or .+"),
+    "one-does-not-simply": Form("one does not simply | X", r"one does not simply\W* ¦.+"),
+    CHOICE: Form("rejected thing | preferred thing"),
+    "brace-yourselves": Form("brace yourselves | X is coming", r"brace yoursel(ves|f)\W* ¦.+"),
+    "what-if-i-told-you": Form("what if I told you | X", r"what if i told you\W* ¦.+"),
+    "y-u-no": Form("X | y u no Y", r"(.+ )?¦(y|why) u no\b.*"),
+    "that-would-be-great": Form("if X could Y | that would be great", r"(.+ )?¦that( would|'?d) be gre+a+t"),
+    "too-afraid-to-ask": Form(
+        "X | and at this point I'm too afraid to ask",
+        r"(.+? )??¦(and )?(at this point,? )?i('?m| am) too afraid to ask\b.*",
+    ),
+    "this-is-fine": Form("X | this is fine", r"(.+ )?¦this is fine"),
+    "success": Form("X | a triumphant line"),
+    "bad-luck": Form("X | the misfortune"),
+    "am-i-the-only-one": Form(
+        "am I the only one around here | who X", r"am i the only one( around here\W*| here\W*|,?(?= (who|that)\b)) ¦.+"
+    ),
+    "everywhere": Form("X | X everywhere", r"(?P<thing>.+?)\W* ¦(?P=thing),? everywhere"),
+    "got-that-going": Form(
+        "X | so I got that going for me, which is nice",
+        r"(.+? )??¦(so )?(i|we)('?ve)? got that goin[g']? for (me|us)\b.*",
+    ),
+    "and-its-gone": Form("X | aaand it's gone", r"(.+ )?¦\W*a+n+d+\W* (it'?s|they'?re) gone"),
+    "advice": Form("situation | advice"),
+    "bad-time": Form(
+        "if X | you're gonna have a bad time", r"(.+ )?¦(you'?re|you are|your) (gonna|going to) have a bad time"
+    ),
+    "change-my-mind": Form("X | change my mind", r"(.+ )?¦change my mind"),
+    "that-feeling-when": Form("that feeling when | X", r"(that feel(ing)? when|tfw)\W* ¦.+"),
+}
+
+
+def split_caption(caption: str) -> list[str]:
+    """The lines of a caption. A bar is a break only if it stands alone, so "| below" has an empty top line."""
+    return [" ".join(line.split()) for line in re.split(r"(?<!\S)\|(?!\S)", caption)]
+
+
+def recognise_form(caption: str) -> str | None:
+    """The form whose catchphrase the caption uses, with or without its break."""
+    text = " ".join(filter(None, split_caption(caption)))
+    return next((name for name, form in FORMS.items() if _catchphrase_in(text, form)), None)
+
+
+def top_and_bottom(line: str) -> list[str]:
+    """Breaks one line where its catchphrase says, or else at a pause near its middle. A short line goes below."""
+    for form in FORMS.values():
+        if match := _catchphrase_in(line, form):
+            return [line[: match.start("bottom")].strip(), line[match.start("bottom") :]]
+    gaps = [gap.start() for gap in re.finditer(" ", line)]
+    if len(gaps) < 3:
+        return ["", line]
+
+    def awkwardness(gap: int) -> float:
+        after_punctuation = line[gap - 1] in ",.;:!?…"
+        before_clause = re.match(r" (and|but|so|because|when|while|then|until|now|that|or)\b", line[gap:], re.I)
+        after_small_word = re.search(r"\b(a|an|the|my|your|our|i|of|to|in|on|at|for|and|but)$", line[:gap], re.I)
+        off_middle = abs(gap / len(line) - 0.5)
+        return off_middle - 0.3 * after_punctuation - 0.2 * bool(before_clause) + 0.2 * bool(after_small_word)
+
+    best = min(gaps, key=awkwardness)
+    return [line[:best], line[best + 1 :]]
+
+
+def _catchphrase_in(text: str, form: Form) -> re.Match[str] | None:
+    if form.catchphrase is None:
+        return None
+    pattern = form.catchphrase.replace("¦", "(?P<bottom>)") + r"\W*"
+    return re.fullmatch(pattern, text.replace("’", "'"), re.IGNORECASE)
