@@ -1,0 +1,109 @@
+"""Reads a folder that `prepare` wrote. docs/data.md describes its files."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captionzoo.data_pipeline.vocabulary import Vocabulary
+from captionzoo.errors import UserError, unknown_name
+from captionzoo.storage import read_versioned
+
+FORMAT_VERSION = 1
+MANIFEST = "prepared.json"
+SPLITS = ("train", "validation", "test")
+PICTURES_PER_SHARD = 16_384
+
+
+def is_prepared(path: str | os.PathLike) -> bool:
+    return (Path(path) / MANIFEST).is_file()
+
+
+def shard_path(folder: Path, shard: int) -> Path:
+    return folder / f"pixels-{shard:05}.u8"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    path: Path
+    digest: str
+
+
+class Split:
+    """One split's captions, grouped by picture.
+
+    The picture `pictures[p]` has the captions `caption_offsets[p]` to `caption_offsets[p + 1]`, and caption `c` is
+    `tokens[token_offsets[c]:token_offsets[c + 1]]`.
+    """
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder, self.name = folder, name
+        self.pictures = _mapped(folder / f"{name}.pictures.npy")
+        self.caption_offsets = _mapped(folder / f"{name}.caption_offsets.npy")
+        self.token_offsets = _mapped(folder / f"{name}.token_offsets.npy")
+        self.tokens = _mapped(folder / f"{name}.tokens.npy")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Split, (self.folder, self.name)
+
+    def references(self) -> list[list[str]]:
+        with (self.folder / f"{self.name}.references.jsonl").open("rb") as lines:
+            return [json.loads(line) for line in lines]
+
+
+class PreparedData:
+    def __init__(self, folder: str | os.PathLike) -> None:
+        self.folder = Path(folder).resolve()
+        if not is_prepared(folder):
+            raise UserError(f"{folder} is not a finished prepared folder. Run: captionzoo prepare SOURCE --out {folder}")
+        self.manifest = read_versioned(self.folder / MANIFEST, "prepared", FORMAT_VERSION)
+        self.fingerprint: str = self.manifest["fingerprint"]
+        self.picture_size: int = self.manifest["picture_size"]
+        self.summary: dict[str, Any] = self.manifest["summary"]
+        self._shards: dict[int, np.ndarray] = {}
+        for name, size in self.manifest["file_sizes"].items():
+            if not (self.folder / name).is_file() or (self.folder / name).stat().st_size != size:
+                raise UserError(f"{self.folder / name} is missing or damaged. Run captionzoo prepare again.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PreparedData, (self.folder,)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_json(read_versioned(self.folder / "vocabulary.json", "vocabulary", FORMAT_VERSION))
+
+    def split(self, name: str) -> Split:
+        if name not in SPLITS:
+            raise unknown_name("split", name, SPLITS)
+        return Split(self.folder, name)
+
+    def pixels(self, picture_indices: Iterable[int]) -> np.ndarray:
+        """uint8 [pictures, picture_size, picture_size, 3]"""
+        shards, rows = np.divmod(np.fromiter(picture_indices, np.int64), PICTURES_PER_SHARD)
+        pixels = np.empty((len(rows), self.picture_size, self.picture_size, 3), np.uint8)
+        for target, shard, row in zip(pixels, shards.tolist(), rows.tolist(), strict=True):
+            if shard not in self._shards:
+                mapped = np.memmap(shard_path(self.folder, shard), np.uint8, "r")
+                self._shards[shard] = np.asarray(mapped).reshape(-1, *target.shape)
+            target[:] = self._shards[shard][row]
+        return pixels
+
+    def pictures(self, picture_indices: Iterable[int]) -> list[Picture]:
+        offsets = _mapped(self.folder / "pictures.offsets.npy")
+        pictures = []
+        with (self.folder / "pictures.jsonl").open("rb") as lines:
+            for index in picture_indices:
+                lines.seek(offsets[index])
+                entry = json.loads(lines.readline())
+                pictures.append(Picture(entry["name"], Path(entry["path"]), entry["digest"]))
+        return pictures
+
+
+def _mapped(path: Path) -> np.ndarray:
+    return np.asarray(np.load(path, mmap_mode="r"))  # a plain view, as slicing a memmap is slow
