@@ -1,0 +1,124 @@
+"""The files of one version of a pretrained model, from the Hugging Face hub or a local folder.
+
+Only JSON and safetensors are read, so nothing in a model can run as code.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import ml_dtypes  # noqa: F401  (lets NumPy read bfloat16 weights)
+import numpy as np
+from huggingface_hub import errors
+from safetensors import SafetensorError, safe_open
+
+from captionzoo.errors import UserError
+
+log = logging.getLogger(__name__)
+
+LARGE_DOWNLOAD_BYTES = 10_000_000
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """Each file is downloaded on first use, and found without the network afterwards."""
+
+    name: str  # on the hub, or an absolute path
+    revision: str  # the hub's commit, or a hash of the local files
+
+    def path(self, filename: str) -> Path:
+        if not Path(self.name).is_absolute():
+            return _download(self.name, self.revision, filename)
+        path = Path(self.name, filename)
+        if not path.is_file():
+            raise _no_such_file(self.name, filename)
+        return path
+
+    def json(self, filename: str) -> dict[str, Any]:
+        path = self.path(filename)
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise _damaged(path, error) from error
+
+    def tensors(self, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+        """Yields each weight whose name starts with `prefix`. The others are never read."""
+        path = self.path(WEIGHTS_FILE)
+        try:
+            with safe_open(path, "numpy") as weights:
+                for name in weights.offset_keys():
+                    if name.startswith(prefix):
+                        yield name.removeprefix(prefix), weights.get_tensor(name)
+        except SafetensorError as error:
+            raise _damaged(path, error) from error
+
+
+def find_model(name: str, revision: str | None = None) -> ModelFiles:
+    """Pins a folder, `owner/model` or `owner/model@revision`. A folder must still match `revision`, if one is given."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        files = sorted([*folder.glob("*.json"), *folder.glob(WEIGHTS_FILE)])
+        return ModelFiles(str(folder.resolve()), local_revision(folder, files, revision))
+    if folder.is_absolute() or folder.exists() or name.startswith("."):
+        raise UserError(f"{name} is not a folder. Give the folder that holds config.json and {WEIGHTS_FILE}.")
+    repository, _, named_revision = name.partition("@")
+    config = _download(repository, revision or named_revision or "main", "config.json")
+    return ModelFiles(repository, revision=config.parent.name)  # the hub's cache names each snapshot by its commit
+
+
+def local_revision(place: Path, files: Iterable[Path], expected: str | None = None) -> str:
+    combined = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as content:
+            combined.update(hashlib.file_digest(content, "sha256").digest())
+    if expected not in (None, combined.hexdigest()):
+        raise UserError(
+            f"{place} has changed since it was chosen. Restore its files, or train again with the new ones."
+        )
+    return combined.hexdigest()
+
+
+def _download(repository: str, revision: str, filename: str) -> Path:
+    fetch = partial(huggingface_hub.hf_hub_download, repository, filename, revision=revision)
+    try:
+        if filename == WEIGHTS_FILE:  # for a file already here, neither call uses the network
+            plan = fetch(dry_run=True)
+            if plan.will_download and plan.file_size >= LARGE_DOWNLOAD_BYTES:
+                log.info("Downloading %s (%d MB) from the Hugging Face hub, once.", repository, plan.file_size / 1e6)
+        return Path(fetch())
+    except errors.RemoteEntryNotFoundError as error:
+        raise _no_such_file(repository, filename) from error
+    except errors.RevisionNotFoundError as error:
+        raise UserError(f'{repository} has no revision "{revision}". Give a branch, a tag or a commit.') from error
+    except errors.GatedRepoError as error:
+        raise UserError(f"{repository} is gated. Accept its terms on the hub, then run `hf auth login`.") from error
+    except (errors.HFValidationError, errors.LocalEntryNotFoundError, errors.HTTPError) as error:
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+        refused = isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 403, 404)
+        if refused or isinstance(error, errors.HFValidationError):
+            raise UserError(
+                f'"{repository}" is neither a folder nor a model that the Hugging Face hub offers you. '
+                "Check the spelling (owner/model), or run `hf auth login` if the model is private."
+            ) from error
+        raise UserError(
+            f"Cannot reach the Hugging Face hub to download {filename} of {repository}. Check the connection, "
+            "HF_ENDPOINT and HF_HUB_OFFLINE, or copy the hub's cache (HF_HOME) from a machine that has the model."
+        ) from error
+
+
+def _no_such_file(name: str, filename: str) -> UserError:
+    return UserError(
+        f"{name} has no {filename}. Save the model and its preprocessor with save_pretrained, "
+        "as a single safetensors file, or choose another model."
+    )
+
+
+def _damaged(path: Path, error: Exception) -> UserError:
+    return UserError(f"{path.resolve()} is damaged ({error}). Delete it and download it again.")
