@@ -36,7 +36,7 @@ FORMS = {
     "am-i-the-only-one": Form(
         "am I the only one around here | who X", r"am i the only one( around here\W*| here\W*|,?(?= (who|that)\b)) ¦.+"
     ),
-    "everywhere": Form("X | X everywhere", r"(?P<thing>.+?)\W* ¦(?P=thing),? everywhere"),
+    "everywhere": Form("X | X everywhere", r"(?P<thing>.*?\w)\W{0,4} ¦(?P=thing),? everywhere"),
     "got-that-going": Form(
         "X | so I got that going for me, which is nice",
         r"(.+? )??¦(so )?(i|we)('?ve)? got that goin[g']? for (me|us)\b.*",

@@ -1,0 +1,5 @@
+emotions: [neutral]
+best_for: [not-sure-if, am-i-the-only-one]
+text:
+- {anchor_y: 0.01, scale_y: 0.24}
+- {anchor_y: 0.75, scale_y: 0.24}

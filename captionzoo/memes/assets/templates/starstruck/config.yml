@@ -1,0 +1,5 @@
+emotions: [joy]
+best_for: [that-feeling-when, brace-yourselves]
+text:
+- {anchor_y: 0.01, scale_y: 0.24}
+- {anchor_y: 0.75, scale_y: 0.24}
