@@ -12,6 +12,7 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from captionzoo.data_pipeline.prepared import PREPARED_MARK
 from captionzoo.errors import UserError
 
 pillow_heif.register_heif_opener()
@@ -55,7 +56,7 @@ def visible_files(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX", "@eaDir")) and not (here / name / ".prepare.lock").exists()
+            if not name.startswith((".", "__MACOSX", "@eaDir")) and not (here / name / PREPARED_MARK).exists()
         )
         yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
 
@@ -74,7 +75,9 @@ def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
             elif isinstance(source, np.ndarray):
                 picture = _from_array(source)
             else:
-                stream = opened.enter_context(io.BytesIO(source) if isinstance(source, bytes) else Path(name).open("rb"))
+                stream = opened.enter_context(
+                    io.BytesIO(source) if isinstance(source, bytes) else Path(name).open("rb")
+                )
                 if not stream.read(1):
                     raise PictureError(f"{name} is empty. Copy or download it again.")
                 picture = Image.open(stream, formats=FORMATS)
@@ -100,7 +103,9 @@ def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
 
 def _from_array(pixels: np.ndarray) -> Image.Image:
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in {(), (1,), (3,), (4,)}:
-        raise PictureError(f"A picture array must be uint8 [height, width, 3], not {pixels.dtype} {list(pixels.shape)}.")
+        raise PictureError(
+            f"A picture array must be uint8 [height, width, 3], not {pixels.dtype} {list(pixels.shape)}."
+        )
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 

@@ -16,6 +16,7 @@ from captionzoo.storage import read_versioned
 
 FORMAT_VERSION = 1
 MANIFEST = "prepared.json"
+PREPARED_MARK = ".captionzoo-prepared"  # there from the start, so an unfinished folder is known as ours too
 SPLITS = ("train", "validation", "test")
 PICTURES_PER_SHARD = 16_384
 
@@ -61,7 +62,9 @@ class PreparedData:
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder).resolve()
         if not is_prepared(folder):
-            raise UserError(f"{folder} is not a finished prepared folder. Run: captionzoo prepare SOURCE --out {folder}")
+            raise UserError(
+                f"{folder} is not a finished prepared folder. Run: captionzoo prepare SOURCE --out {folder}"
+            )
         self.manifest = read_versioned(self.folder / MANIFEST, "prepared", FORMAT_VERSION)
         self.fingerprint: str = self.manifest["fingerprint"]
         self.picture_size: int = self.manifest["picture_size"]

@@ -6,6 +6,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
@@ -18,7 +19,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LOOK_AHEAD_PER_WORKER = 3
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"), "1")
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"), "1"),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take the pages of a mapped shard for a leak and restart the worker
+}
 
 _job: Callable[[Any], Any]  # set in each worker
 
@@ -38,10 +42,11 @@ def ordered_map(
         yield from map(function, items)
         return
     lifeline, parent_end = Pipe(duplex=False)
-    pool = loky.ProcessPoolExecutor(workers, initializer=_start, initargs=(function, lifeline), env=_ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_start, initargs=(function, lifeline), env=_ENVIRONMENT)
+    pending: deque[Future[Result]] = deque()
     try:
         submitted = (pool.submit(_run, item) for item in items)
-        pending = deque(itertools.islice(submitted, LOOK_AHEAD_PER_WORKER * workers))
+        pending.extend(itertools.islice(submitted, LOOK_AHEAD_PER_WORKER * workers))
         while pending:
             result = pending.popleft().result()
             pending.extend(itertools.islice(submitted, 1))
@@ -52,7 +57,9 @@ def ordered_map(
             "--workers 0 does the work in the main process."
         ) from error
     finally:
-        pool.shutdown(kill_workers=True)
+        for future in pending:
+            future.cancel()
+        pool.shutdown()
         lifeline.close()
         parent_end.close()
 

@@ -1,0 +1,84 @@
+"""Read photos with their captions, clean and split them, and write a folder to train from.
+
+SOURCE is a folder or a caption file: COCO, Karpathy's JSON, Flickr8k or 30k, CSV, TSV, a spreadsheet, JSON lines, a
+Hugging Face image folder, pictures with .txt files, InstaCities1M, Instaloader or an Instagram export. The source is
+never changed. The same command goes on after an interruption.
+"""
+
+import argparse
+from typing import Any
+
+from captionzoo.cli.common import add_json_option, at_least, emit
+
+_NOT_OPTIONS = {"source", "out", "json", "clean"}
+_CLEANING_STEPS = {
+    *("strip", "min_words", "max_words", "language", "language_detector"),
+    *("names", "spacy_model", "repeats", "drop_grey"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder, or one that prepare made")
+    add_json_option(parser)
+    parser.argument_default = argparse.SUPPRESS  # the defaults are those of the Python function
+    parser.add_argument("--workers", type=at_least(0), metavar="N", help="worker processes (default: one a core)")
+
+    reading = parser.add_argument_group("reading")
+    reading.add_argument("--images", action="append", metavar="DIR", help="where the pictures are; may be repeated")
+    reading.add_argument("--layout", metavar="NAME", help="table, coco, karpathy, flickr, instagram or sidecar")
+    reading.add_argument("--image-column", metavar="NAME", help="a name, or a number from 1")
+    reading.add_argument("--caption-column", action="append", metavar="NAME", help="likewise; may be repeated")
+    reading.add_argument("--split-column", metavar="NAME")
+    reading.add_argument("--sheet", metavar="NAME", help="which sheet of a spreadsheet")
+    reading.add_argument("--encoding", metavar="NAME", help="of text files (default: detected)")
+
+    cleaning = parser.add_argument_group("cleaning", "--clean sets every step; the other options change one each.")
+    cleaning.add_argument("--clean", choices=("plain", "social"), default="plain", help="(default: plain)")
+    cleaning.add_argument(
+        "--strip", type=_list_or_none, metavar="LIST", help="of links,handles,hashtags,emoji,symbols,spacing; or none"
+    )
+    cleaning.add_argument("--min-words", type=at_least(0), metavar="N", help="0 for no limit (social: 3)")
+    cleaning.add_argument("--max-words", type=at_least(0), metavar="N", help="0 for no limit (social: 50)")
+    cleaning.add_argument("--language", type=_word_or_none, metavar="CODE", help="to keep, or none (social: en)")
+    cleaning.add_argument("--language-detector", metavar="NAME", help="py3langid (default) or langdetect")
+    cleaning.add_argument(
+        "--names", type=_list_or_none, metavar="LIST", help="spaCy labels, or none (social: PERSON,GPE,LOC,FAC,ORG)"
+    )
+    cleaning.add_argument("--spacy-model", metavar="NAME_OR_DIR", help="(default: en_core_web_sm)")
+    cleaning.add_argument("--repeats", metavar="KIND", help="drop repeated pairs (plain), captions (social) or none")
+    cleaning.add_argument("--drop-grey", action="store_true", help="drop grey pictures instead of converting them")
+
+    result = parser.add_argument_group("result")
+    result.add_argument("--picture-size", type=int, metavar="PIXELS", help="side of the stored squares (default: 96)")
+    result.add_argument(
+        "--splits", metavar="RULE", help="given (default; seeded if there are none), seeded or all-test"
+    )
+    result.add_argument("--seed", type=int, help="of the split (default: 0)")
+    result.add_argument("--vocabulary", metavar="KIND", help="words (default) or subwords")
+    result.add_argument("--coverage", type=float, metavar="SHARE", help="of the training words (default: 0.99)")
+    result.add_argument("--vocabulary-size", type=at_least(5), metavar="N", help="at most (subwords: 8000)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from captionzoo.data_pipeline.cleaning import Cleaning
+    from captionzoo.data_pipeline.prepare import prepare
+
+    options: dict[str, Any] = {key: value for key, value in vars(arguments).items() if key not in _NOT_OPTIONS}
+    cleaning = Cleaning.named(arguments.clean, **{key: options.pop(key) for key in _CLEANING_STEPS & set(options)})
+    data = prepare(arguments.source, arguments.out, clean=cleaning, **options)
+
+    summary, splits = data.summary, data.manifest["splits"]
+    lines = [f"Read {summary['read']:,} rows, kept {summary['kept']:,}, dropped {sum(summary['dropped'].values()):,}."]
+    lines += [f"  {count:>9,}  {reason.replace('_', ' ')}" for reason, count in summary["dropped"].items()]
+    lines += [f"{name}: {size['pictures']:,} pictures, {size['captions']:,} captions" for name, size in splits.items()]
+    lines += [f"vocabulary: {len(data.vocabulary):,} {data.vocabulary.kind}", f"Report: {data.folder / 'report.html'}"]
+    emit(arguments, {**summary, "splits": splits, "vocabulary": len(data.vocabulary)}, "\n".join(lines))
+
+
+def _word_or_none(text: str) -> str | None:
+    return None if text.lower() in {"none", "off", "any", ""} else text
+
+
+def _list_or_none(text: str) -> tuple[str, ...]:
+    return tuple((_word_or_none(text) or "").replace(",", " ").split())

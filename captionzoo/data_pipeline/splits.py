@@ -1,0 +1,54 @@
+"""Puts each picture, with all its copies, on one side."""
+
+import hashlib
+import sqlite3
+
+import numpy as np
+
+from captionzoo.data_pipeline.ledger import single
+from captionzoo.data_pipeline.likeness import THUMBNAIL_BYTES, group_copies
+from captionzoo.data_pipeline.prepared import SPLITS
+
+SPLIT_RULES = ("given", "seeded", "all-test")
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT = 10_000
+TRAIN, VALIDATION, TEST = range(3)
+
+
+def assign_splits(ledger: sqlite3.Connection, rule: str, seed: int) -> None:
+    """Fills the table `sides`. Where the source puts a picture on two sides, the held-out side keeps it."""
+    count = single(ledger, "SELECT count(*) FROM pictures")
+    thumbnails = np.empty((count, THUMBNAIL_BYTES), np.uint8)
+    draws = np.empty(count, np.uint64)
+    for index, digest, thumbnail in ledger.execute("SELECT id, digest, thumbnail FROM pictures"):
+        thumbnails[index] = np.frombuffer(thumbnail, np.uint8)
+        draws[index] = int.from_bytes(hashlib.sha256(f"{seed} {digest}".encode()).digest()[:8])
+    groups = group_copies(thumbnails)
+    np.minimum.at(draws, groups, draws.copy())
+
+    sides = np.full(count, TEST if rule == "all-test" else TRAIN)  # valid at each group's own index
+    claims = "SELECT DISTINCT picture, split FROM rows WHERE picture IS NOT NULL AND split IS NOT NULL"
+    for picture, split in ledger.execute(claims):
+        sides[groups[picture]] = max(sides[groups[picture]], SPLITS.index(split))
+    _hold_out(sides, np.bincount(groups, minlength=count), draws)
+
+    with ledger:
+        ledger.execute("CREATE TEMP TABLE sides (picture INTEGER PRIMARY KEY, side)")
+        ledger.executemany("INSERT INTO sides VALUES (?, ?)", enumerate(SPLITS[side] for side in sides[groups]))
+        ledger.execute(
+            """UPDATE rows SET reason = 'picture_in_other_split', detail = 'it is also in ' || side || '.'
+            FROM sides WHERE sides.picture = rows.picture AND split != side"""
+        )
+
+
+def _hold_out(sides: np.ndarray, group_sizes: np.ndarray, draws: np.ndarray) -> None:
+    """Carves validation from train if the source gives none, and test too if the source holds nothing out."""
+    wanted = [] if VALIDATION in sides else [VALIDATION] if TEST in sides else [VALIDATION, TEST]
+    training = np.flatnonzero((sides == TRAIN) & (group_sizes > 0))
+    room = dict.fromkeys(wanted, min(MAX_HELD_OUT, int(HELD_OUT_SHARE * group_sizes[training].sum())))
+    for group in training[np.argsort(draws[training], kind="stable")]:
+        if not any(room.values()):
+            break
+        if side := next((side for side, left in room.items() if group_sizes[group] <= left), None):
+            sides[group] = side
+            room[side] -= group_sizes[group]
