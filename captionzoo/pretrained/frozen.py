@@ -42,7 +42,10 @@ class FrozenNetwork(keras.layers.Layer):
         if name.endswith(".weight") and tensor.ndim > 1:
             # PyTorch keeps a kernel as [outputs, inputs, ...], and Keras as [..., inputs, outputs].
             value = ops.transpose(ops.cast(value, self.product_dtype), (*range(2, tensor.ndim), 1, 0))
-        return keras.Variable(value, dtype=value.dtype.name, trainable=False, autocast=False, name=name)
+        # Given the value itself, Keras would copy it through NumPy.
+        return keras.Variable(
+            lambda shape, dtype: value, value.shape, value.dtype.name, trainable=False, autocast=False, name=name
+        )
 
     def linear(self, inputs: Tensor, name: str) -> Tensor:
         kernel = self.tensors[f"{name}.weight"]

@@ -8,14 +8,12 @@ import json
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import ml_dtypes  # noqa: F401  (lets NumPy read bfloat16 weights)
 import numpy as np
-from huggingface_hub import errors
+from huggingface_hub import errors, hf_hub_download
 from safetensors import SafetensorError, safe_open
 
 from captionzoo.errors import UserError
@@ -24,6 +22,7 @@ log = logging.getLogger(__name__)
 
 LARGE_DOWNLOAD_BYTES = 10_000_000
 WEIGHTS_FILE = "model.safetensors"
+DEFINING_FILES = ("*config.json", "tokenizer.json", WEIGHTS_FILE)  # a local folder's revision is their hash
 
 
 @dataclass(frozen=True)
@@ -63,11 +62,12 @@ class ModelFiles:
 def find_model(name: str, revision: str | None = None) -> ModelFiles:
     """Pins a folder, `owner/model` or `owner/model@revision`. A folder must still match `revision`, if one is given."""
     folder = Path(name).expanduser()
-    if folder.is_dir():
-        files = sorted([*folder.glob("*.json"), *folder.glob(WEIGHTS_FILE)])
+    # A pinned folder is always absolute, so a pinned hub name means the same in every working directory.
+    if folder.is_absolute() or name.startswith(".") or (folder.exists() and revision is None):
+        if not folder.is_dir():
+            raise UserError(f"{name} is not a folder. Give the folder that holds config.json and {WEIGHTS_FILE}.")
+        files = sorted(path for pattern in DEFINING_FILES for path in folder.glob(pattern))
         return ModelFiles(str(folder.resolve()), local_revision(folder, files, revision))
-    if folder.is_absolute() or folder.exists() or name.startswith("."):
-        raise UserError(f"{name} is not a folder. Give the folder that holds config.json and {WEIGHTS_FILE}.")
     repository, _, named_revision = name.partition("@")
     config = _download(repository, revision or named_revision or "main", "config.json")
     return ModelFiles(repository, revision=config.parent.name)  # the hub's cache names each snapshot by its commit
@@ -86,13 +86,12 @@ def local_revision(place: Path, files: Iterable[Path], expected: str | None = No
 
 
 def _download(repository: str, revision: str, filename: str) -> Path:
-    fetch = partial(huggingface_hub.hf_hub_download, repository, filename, revision=revision)
     try:
         if filename == WEIGHTS_FILE:  # for a file already here, neither call uses the network
-            plan = fetch(dry_run=True)
-            if plan.will_download and plan.file_size >= LARGE_DOWNLOAD_BYTES:
+            plan = hf_hub_download(repository, filename, revision=revision, dry_run=True)
+            if plan.will_download and plan.file_size and plan.file_size >= LARGE_DOWNLOAD_BYTES:
                 log.info("Downloading %s (%d MB) from the Hugging Face hub, once.", repository, plan.file_size / 1e6)
-        return Path(fetch())
+        return Path(hf_hub_download(repository, filename, revision=revision))
     except errors.RemoteEntryNotFoundError as error:
         raise _no_such_file(repository, filename) from error
     except errors.RevisionNotFoundError as error:
@@ -104,7 +103,7 @@ def _download(repository: str, revision: str, filename: str) -> Path:
         refused = isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 403, 404)
         if refused or isinstance(error, errors.HFValidationError):
             raise UserError(
-                f'"{repository}" is neither a folder nor a model that the Hugging Face hub offers you. '
+                f'"{repository}" is not a folder, and the Hugging Face hub offers you no such model at "{revision}". '
                 "Check the spelling (owner/model), or run `hf auth login` if the model is private."
             ) from error
         raise UserError(
