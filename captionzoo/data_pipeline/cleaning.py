@@ -5,17 +5,19 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from captionzoo.data_pipeline.language import DETECTORS, check_language, other_language
+from captionzoo.data_pipeline.names import check_model
 from captionzoo.data_pipeline.reasons import Problem
+from captionzoo.data_pipeline.social import STRIPPERS, strip_once
 from captionzoo.errors import UsageError, unknown_name
 
 MAX_CAPTION_CHARACTERS = 10_000
-STRIPPABLE = ("links", "handles", "hashtags", "emoji", "symbols", "spacing")
-DETECTORS = ("py3langid", "langdetect")
 REPEATS = ("pairs", "captions", "none")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_WORD = re.compile(r"(?<!\S)\S*?[^\W_]")
-# Controls, zero-width spaces and direction marks. The joiners inside emoji and Persian words are not among them.
+# Chinese and Japanese are written without spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_][^\s\u3040-\u9fff]*")
+# Controls and blank fillers. The joiners inside emoji and Persian words are not among them.
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\u200b\u2060\u2063\u2800\u3164\ufeff]")
 
 
@@ -35,7 +37,7 @@ class Cleaning:
 
     def __post_init__(self) -> None:
         for option, values, known in (
-            ("--strip", self.strip, STRIPPABLE),
+            ("--strip", self.strip, STRIPPERS),
             ("--language-detector", [self.language_detector], DETECTORS),
             ("--repeats", [self.repeats], REPEATS),
         ):
@@ -52,18 +54,34 @@ class Cleaning:
         return dataclasses.replace(PRESETS[name], **changes)  # type: ignore[arg-type]
 
     def check_installed(self) -> None:
-        """Fails before any work starts if a step lacks its library or model."""
+        """Fails, before any work starts, if a step lacks its library or model."""
+        if self.names:
+            check_model(self.spacy_model, self.names)
+        if self.language:
+            check_language(self.language, self.language_detector)
 
     def clean(self, caption: str) -> tuple[str, Problem | None]:
-        """Every step that needs only this caption and no spaCy."""
+        """The steps that need only this caption and no spaCy."""
         if len(caption) > MAX_CAPTION_CHARACTERS:
             return "", Problem("too_long", f"{len(caption):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}.")
         if _SURROGATE.search(caption):
             return "", Problem("broken_text", "it holds half of a character.")
-        caption = tidy(caption)
-        if not caption:
+        if not (tidied := tidy(caption)):
             return "", Problem("no_caption")
-        return caption, None
+        if self.strip:
+            while (tidied := tidy(strip_once(caption, self.strip))) != caption:
+                caption = tidied
+        return tidied, self._unfit(tidied)
+
+    def _unfit(self, caption: str) -> Problem | None:
+        words = len(_WORD.findall(caption)) if self.min_words or self.max_words else 0
+        if words < self.min_words or not caption:
+            return Problem("too_few_words", f"{words}; --min-words is {self.min_words}.")
+        if 0 < self.max_words < words:
+            return Problem("too_many_words", f"{words}; --max-words is {self.max_words}.")
+        if self.language and (other := other_language(caption, self.language, self.language_detector)):
+            return Problem("other_language", other)
+        return None
 
     def clean_all(self, captions: list[str]) -> list[tuple[str, Problem | None]]:
         return [self.clean(caption) for caption in captions]
@@ -71,7 +89,7 @@ class Cleaning:
 
 PRESETS = {
     "plain": Cleaning(),
-    "social": Cleaning(STRIPPABLE, 3, 50, "en", names=("PERSON", "GPE", "LOC", "FAC", "ORG"), repeats="captions"),
+    "social": Cleaning(tuple(STRIPPERS), 3, 50, "en", names=("PERSON", "GPE", "LOC", "FAC", "ORG"), repeats="captions"),
 }
 
 

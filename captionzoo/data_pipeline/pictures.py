@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
@@ -75,9 +76,7 @@ def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
             elif isinstance(source, np.ndarray):
                 picture = _from_array(source)
             else:
-                stream = opened.enter_context(
-                    io.BytesIO(source) if isinstance(source, bytes) else Path(name).open("rb")
-                )
+                stream = opened.enter_context(_open(source))
                 if not stream.read(1):
                     raise PictureError(f"{name} is empty. Copy or download it again.")
                 picture = Image.open(stream, formats=FORMATS)
@@ -99,6 +98,10 @@ def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
         raise PictureError(f"{name} cannot be opened: {error.strerror}.") from error
     except Exception as error:  # each decoder fails in its own way on damaged bytes
         raise PictureError(f"{name} is truncated or damaged ({error}). Copy or download it again.") from error
+
+
+def _open(source: str | os.PathLike | bytes) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")
 
 
 def _from_array(pixels: np.ndarray) -> Image.Image:

@@ -20,6 +20,7 @@ from captionzoo.data_pipeline.finder import PictureFinder
 from captionzoo.data_pipeline.ledger import open_ledger, storable
 from captionzoo.data_pipeline.prepared import FORMAT_VERSION, MANIFEST, PREPARED_MARK, PreparedData, is_prepared
 from captionzoo.data_pipeline.readers import ReadOptions, find_source
+from captionzoo.data_pipeline.report import write_report
 from captionzoo.data_pipeline.splits import SPLIT_RULES, assign_splits
 from captionzoo.data_pipeline.vocabulary import KINDS, Vocabulary
 from captionzoo.errors import UsageError, UserError, unknown_name
@@ -160,6 +161,8 @@ def _build(
     try:
         with closing(open_ledger(work)) as ledger:
             stages.clean_captions(ledger, rows(), count, settings.cleaning, workers)
+            if settings.cleaning.names:
+                stages.drop_names(ledger, settings.cleaning, workers)
             stages.decode_pictures(ledger, work, settings.picture_size, settings.cleaning, workers)
             if not writing.count_rows(ledger)["kept"]:
                 raise UserError(f"{source} has no usable pair of picture and caption.\n{_why_dropped(ledger)}")
@@ -169,13 +172,13 @@ def _build(
             )
             writing.write_dropped(ledger, work)
             content = writing.write_kept(ledger, work, vocabulary, settings.picture_size)
-            summary = writing.count_rows(ledger)
+            content["summary"] = writing.count_rows(ledger)
+            write_report(ledger, work, str(source), content, vocabulary, settings.picture_size)
     except sqlite3.Error as error:
         raise UserError(f"Cannot write to {work.parent} ({error}). Free some space, or delete that folder.") from error
     return {
         "picture_size": settings.picture_size,
         "settings": dataclasses.asdict(settings),
-        "summary": summary,
         **content,
     }
 

@@ -29,6 +29,10 @@ def shard_path(folder: Path, shard: int) -> Path:
     return folder / f"pixels-{shard:05}.u8"
 
 
+def mapped_shard(folder: Path, shard: int, picture_size: int) -> np.ndarray:
+    return np.asarray(np.memmap(shard_path(folder, shard), np.uint8, "r")).reshape(-1, picture_size, picture_size, 3)
+
+
 @dataclass(frozen=True)
 class Picture:
     name: str
@@ -92,8 +96,7 @@ class PreparedData:
         pixels = np.empty((len(rows), self.picture_size, self.picture_size, 3), np.uint8)
         for target, shard, row in zip(pixels, shards.tolist(), rows.tolist(), strict=True):
             if shard not in self._shards:
-                mapped = np.memmap(shard_path(self.folder, shard), np.uint8, "r")
-                self._shards[shard] = np.asarray(mapped).reshape(-1, *target.shape)
+                self._shards[shard] = mapped_shard(self.folder, shard, self.picture_size)
             target[:] = self._shards[shard][row]
         return pixels
 

@@ -16,6 +16,7 @@ from captionzoo.data_pipeline.cleaning import MAX_CAPTION_CHARACTERS, Cleaning
 from captionzoo.data_pipeline.finder import Found
 from captionzoo.data_pipeline.ledger import in_batches, single, storable
 from captionzoo.data_pipeline.likeness import thumbnail
+from captionzoo.data_pipeline.names import find_names
 from captionzoo.data_pipeline.pictures import PictureError, load_square
 from captionzoo.data_pipeline.prepared import PICTURES_PER_SHARD, shard_path
 from captionzoo.data_pipeline.readers import Record
@@ -24,6 +25,7 @@ from captionzoo.data_pipeline.reasons import Problem
 CAPTIONS_PER_BATCH = 1000
 PICTURES_PER_BATCH = 64
 GREY_TOLERANCE = 3  # levels between channels that compression alone can cause
+_NO_PUNCTUATION = str.maketrans("", "", ".,:;!?'\"’“”…-")
 
 Located = tuple[Record, Found | Problem]
 
@@ -52,7 +54,7 @@ def clean_captions(
         ledger.execute(
             """UPDATE rows SET reason = 'ambiguous_picture', detail = 'rows put this file in different folders.'
             WHERE reason IS NULL AND other_folder != '' AND path IN (
-                SELECT path FROM rows WHERE other_folder IS NOT NULL GROUP BY path HAVING count(DISTINCT other_folder) > 1
+                SELECT path FROM rows GROUP BY path HAVING count(DISTINCT other_folder) > 1
             )"""
         )
 
@@ -65,6 +67,31 @@ def _ledger_row(record: Record, found: Found | Problem, caption: str, problem: P
     verdict = (problem.reason, storable(problem.detail)) if problem else (None, None)
     original = storable(record.caption[:MAX_CAPTION_CHARACTERS])
     return storable(record.place), *picture, original, caption, record.split, *verdict
+
+
+def drop_names(ledger: sqlite3.Connection, cleaning: Cleaning, workers: int | None) -> None:
+    """The dearest caption step, so it sees only captions that are still in, and each distinct one once."""
+    ledger.execute(
+        """CREATE TABLE IF NOT EXISTS names AS
+        SELECT caption, NULL AS name FROM rows WHERE reason IS NULL GROUP BY caption ORDER BY min(id)"""
+    )
+    for batch in in_batches(
+        "looking for names",
+        partial(find_names, model=cleaning.spacy_model, labels=cleaning.names),
+        ledger.execute("SELECT caption, rowid FROM names WHERE name IS NULL"),
+        itemgetter(0),
+        count=single(ledger, "SELECT count(*) FROM names WHERE name IS NULL"),
+        batch_size=CAPTIONS_PER_BATCH,
+        workers=workers,
+    ):
+        with ledger:
+            ledger.executemany("UPDATE names SET name = ? WHERE rowid = ?", [(name, row) for (_, row), name in batch])
+    with ledger:
+        ledger.execute("CREATE INDEX IF NOT EXISTS named ON names (caption) WHERE name != ''")
+        ledger.execute(
+            """UPDATE rows SET reason = 'names', detail = name
+            FROM names WHERE reason IS NULL AND name != '' AND names.caption = rows.caption"""
+        )
 
 
 class Decoded(NamedTuple):
@@ -137,9 +164,6 @@ def _keep_new_rows(ledger: sqlite3.Connection, folder: Path, path: bytes, decode
 
 def _gist(caption: str) -> str:
     return " ".join(caption.casefold().translate(_NO_PUNCTUATION).split())
-
-
-_NO_PUNCTUATION = str.maketrans("", "", ".,:;!?'\"’“”…-")
 
 
 def _store_picture(ledger: sqlite3.Connection, folder: Path, name: str, path: bytes, decoded: Decoded) -> int:

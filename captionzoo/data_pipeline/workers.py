@@ -1,5 +1,6 @@
 """A pool of worker processes that start clean: they import neither TensorFlow nor the user's script."""
 
+import gc
 import itertools
 import os
 import signal
@@ -21,7 +22,8 @@ Result = TypeVar("Result")
 LOOK_AHEAD_PER_WORKER = 3
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"), "1"),
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take the pages of a mapped shard for a leak and restart the worker
+    # Otherwise loky takes the pages of a mapped shard for a leak, and restarts the worker.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
 }
 
 _job: Callable[[Any], Any]  # set in each worker
@@ -77,4 +79,7 @@ def _exit_with_parent(lifeline: Connection) -> None:
 
 
 def _run(item: Any) -> Any:
-    return _job(item)
+    result = _job(item)
+    if not gc.get_freeze_count():
+        gc.freeze()  # loky collects garbage every second, which need not cover what the first job loaded
+    return result

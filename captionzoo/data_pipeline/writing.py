@@ -19,7 +19,7 @@ from captionzoo.data_pipeline.reasons import REASONS
 from captionzoo.data_pipeline.vocabulary import UNKNOWN, Vocabulary
 from captionzoo.storage import write_versioned
 
-_KEPT = "rows JOIN sides USING (picture) WHERE reason IS NULL"
+KEPT = "rows JOIN sides USING (picture) WHERE reason IS NULL"
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -30,7 +30,7 @@ def count_rows(ledger: sqlite3.Connection) -> dict[str, Any]:
 
 
 def training_captions(ledger: sqlite3.Connection) -> Iterator[str]:
-    return map(itemgetter(0), ledger.execute(f"SELECT caption FROM {_KEPT} AND side = 'train'").fetchall())
+    return map(itemgetter(0), ledger.execute(f"SELECT caption FROM {KEPT} AND side = 'train'"))
 
 
 def write_dropped(ledger: sqlite3.Connection, folder: Path) -> None:
@@ -42,7 +42,7 @@ def write_dropped(ledger: sqlite3.Connection, folder: Path) -> None:
 def write_kept(ledger: sqlite3.Connection, folder: Path, vocabulary: Vocabulary, picture_size: int) -> dict[str, Any]:
     """Gives the fingerprint and each split's counts."""
     write_versioned(folder / "vocabulary.json", "vocabulary", FORMAT_VERSION, vocabulary.to_json())
-    records = ledger.execute(f"SELECT image, caption, side FROM {_KEPT} ORDER BY id")
+    records = ledger.execute(f"SELECT image, caption, side FROM {KEPT} ORDER BY id")
     _write_lines(
         folder / "records.jsonl",
         ({"image": image, "caption": caption, "split": side} for image, caption, side in records),
@@ -62,7 +62,7 @@ def _write_split(
     pictures, caption_offsets, token_offsets, tokens = array("q"), array("q", [0]), array("q", [0]), array("i")
     rows = ledger.execute(
         f"""SELECT picture, (SELECT digest FROM pictures WHERE pictures.id = rows.picture), caption
-        FROM {_KEPT} AND side = ? ORDER BY picture, id""",
+        FROM {KEPT} AND side = ? ORDER BY picture, id""",
         (name,),
     )
 
