@@ -1,10 +1,27 @@
 """Options and output that commands share."""
 
 import argparse
+import importlib
 import json
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
+
+from captionzoo.decoding.options import METHODS, SearchOptions
+
+
+def import_tensorflow_quietly() -> None:
+    """Its C++ side writes notices to stderr while it loads, before it reads any log level."""
+    stderr = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        importlib.import_module("tensorflow")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -25,3 +42,55 @@ def at_least(lowest: float, kind: Callable[[str], float] = int) -> Callable[[str
         return value
 
     return number
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Only the options that the user typed, so that defaults stand once, in the Python API."""
+    return {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+
+
+def emit_figures(arguments: argparse.Namespace, figures: dict[str, Any]) -> None:
+    width = max(map(len, figures)) + 2
+    lines = [
+        f"{name:<{width}}{f'{value:.4g}' if isinstance(value, float) else value}" for name, value in figures.items()
+    ]
+    emit(arguments, figures, "\n".join(lines))
+
+
+def add_split_option(parser: argparse.ArgumentParser) -> None:
+    def split(name: str) -> str:
+        return "validation" if name in ("val", "dev") else name
+
+    parser.add_argument("--split", type=split, choices=("train", "validation", "test"), default="test")
+
+
+def add_search_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("decoding")
+    group.add_argument("--beams", type=at_least(1), metavar="K", help="default 3; 1 is greedy")
+    group.add_argument("--method", choices=METHODS, help="default: beam")
+    group.add_argument("--seed", type=at_least(0), metavar="S", help="for random-beam and sample")
+    group.add_argument("--temperature", type=float, metavar="T")
+    group.add_argument("--top-k", type=at_least(0), metavar="K")
+    group.add_argument("--top-p", type=float, metavar="P")
+    group.add_argument("--length-penalty", type=float, metavar="POWER", help="higher favours longer texts")
+    group.add_argument("--min-length", type=at_least(0), metavar="TOKENS")
+    group.add_argument("--max-length", type=at_least(1), metavar="TOKENS")
+    group.add_argument("--no-repeat", type=at_least(0), metavar="N", help="no N tokens in a row come twice; default 3")
+
+
+def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Temperature, top-k and top-p only shape random draws, so alone they ask for sampling."""
+    options = given(arguments, ["seed", *SearchOptions.__annotations__])
+    if options.keys() & {"temperature", "top_k", "top_p"} and "method" not in options:
+        return {"method": "sample", "beams": 1} | options
+    return options
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading a source (`prepare` has more)")
+    group.add_argument("--images", type=lambda path: str(Path(path).resolve()), metavar="DIR")
+    group.add_argument("--clean", choices=("plain", "social"))
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return given(arguments, ("images", "clean"))

@@ -1,0 +1,88 @@
+"""Captions pictures with a trained run."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captionzoo.checkpoints.compiled import BATCH_SIZES, CompiledSearch
+from captionzoo.checkpoints.run_folder import Run
+from captionzoo.data_pipeline.augment import resize
+from captionzoo.data_pipeline.pictures import load_square
+from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
+from captionzoo.decoding.options import SearchOptions
+from captionzoo.errors import UsageError
+from captionzoo.zoo.contracts import ZooModel
+
+
+@dataclass(frozen=True)
+class Candidate:
+    text: str
+    score: float
+    tokens: tuple[int, ...]
+
+
+class Captioner:
+    """A picture is a path, encoded bytes, a Pillow picture or an array. `search` options are SearchOptions' fields."""
+
+    def __init__(self, model: ZooModel, preprocessing: CaptionPreprocessing) -> None:
+        self.model, self.preprocessing = model, preprocessing
+        self.compiled = CompiledSearch(model, {"fourier": model.config.fourier()})
+
+    @classmethod
+    def load(cls, run: str | Path | None = None) -> "Captioner":
+        """Loads a run's best weights; without a run, the bundled captioner."""
+        found = Run.find(run, "caption")
+        return cls(found.load_model(), CaptionPreprocessing.from_json(found.description.preprocessing))
+
+    def caption(self, picture: Any, **search: Any) -> str:
+        return self.candidates([picture], **search)[0][0].text
+
+    def candidates(self, pictures: Iterable[Any], **search: Any) -> list[list[Candidate]]:
+        """For each picture, up to `beams` different captions, best first."""
+        found, remaining = [], iter(pictures)
+        with ThreadPoolExecutor() as pool:
+            while squares := list(pool.map(self.load_picture, islice(remaining, BATCH_SIZES[-1]))):
+                found += self.search(self.model_inputs(squares), **search)
+        return found
+
+    def load_picture(self, picture: Any) -> np.ndarray:
+        return load_square(picture, self.preprocessing.loaded_size)
+
+    def model_inputs(self, squares: list[np.ndarray]) -> np.ndarray:
+        if self.preprocessing.backbone is None:
+            return np.stack([resize(square, self.model.config.picture_size) for square in squares])
+        return np.concatenate([self._backbone(square[None]) for square in squares]).astype("float16")
+
+    def search(self, inputs: np.ndarray, seed: int = 0, **search: Any) -> list[list[Candidate]]:
+        # Seeded by content, so that a picture's draws are the same wherever it stands in a list.
+        seeds = np.array([zlib.crc32(row.tobytes(), seed % 2**32) >> 1 for row in inputs], "int32")
+        found = self.compiled({"pictures": inputs}, self.search_options(**search), seeds)
+        return [self._distinct(beams) for beams in found]
+
+    def search_options(self, **search: Any) -> SearchOptions:
+        longest = max(self.preprocessing.longest_caption, search.get("min_length", 0))
+        options = SearchOptions(**{"max_length": longest} | search)
+        if options.max_length > self.model.config.max_tokens:
+            raise UsageError(f"This model writes at most {self.model.config.max_tokens} tokens.")
+        return options
+
+    def _distinct(self, beams: list[tuple[np.ndarray, float]]) -> list[Candidate]:
+        by_text: dict[str, Candidate] = {}
+        for tokens, score in beams:
+            text = self.preprocessing.vocabulary.decode(tokens)
+            by_text.setdefault(text, Candidate(text, score, tuple(np.trim_zeros(tokens, "b").tolist())))
+        return list(by_text.values())
+
+    @cached_property
+    def _backbone(self) -> Callable[[np.ndarray], np.ndarray]:
+        from captionzoo.pretrained.backbones import load_backbone
+
+        assert self.preprocessing.backbone
+        return load_backbone(self.preprocessing.backbone)

@@ -1,0 +1,179 @@
+"""Training and evaluating a captioner."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from captionzoo.captions.data import open_data, path_key, picture_source
+from captionzoo.checkpoints.run_folder import Run
+from captionzoo.data_pipeline.batches import CaptionBatches, CaptionRows
+from captionzoo.data_pipeline.packing import BatchPlan
+from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
+from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
+from captionzoo.errors import UsageError, UserError
+from captionzoo.evaluation.metrics import caption_metrics
+from captionzoo.trainers.job import Job, Request
+
+if TYPE_CHECKING:
+    from captionzoo.zoo.contracts import ZooModel
+
+log = logging.getLogger(__name__)
+
+CROP_ROOM = 1.5  # pictures are stored this much larger than the model's input, so that crops stay sharp
+BACKBONE_THUMBNAIL = 96  # a backbone reads the originals; this is `prepare`'s default, so the cache is shared
+LENGTH_PERCENTILE = 99.5
+SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    backbone: str = ""  # a hub name or folder; without one the model learns from pixels
+    grid: int = 4  # a backbone's patches are pooled to grid x grid
+    views: int = 1  # cached augmentations of each picture, for a backbone
+    augment: float = 1.0  # strength of cropping and recolouring pixels; 0 turns off mirroring too
+    word_dropout: float = 0.2
+
+    def __post_init__(self) -> None:
+        if min(self.grid, self.views) < 1 or self.word_dropout >= 1:
+            raise UsageError("grid and views must be 1 or more, and word_dropout below 1.")
+
+
+def plan(request: Request) -> Job:
+    from captionzoo.trainers.losses import next_token_loss
+
+    options, training = request.options, request.training
+    sketch = request.model_class.Config(**request.model_settings)
+    earlier_run = request.resumed or request.start_from
+    earlier = CaptionPreprocessing.from_json(earlier_run.description.preprocessing) if earlier_run else None
+    backbone = _backbone(request, earlier)
+    data = open_data(
+        request.data, request.reading, BACKBONE_THUMBNAIL if backbone else int(sketch.picture_size * CROP_ROOM)
+    )
+
+    if request.resumed and earlier:
+        preprocessing = earlier
+    else:
+        vocabulary = earlier.vocabulary.grown(data.vocabulary) if earlier else data.vocabulary
+        loaded_size = backbone.picture_size if backbone else _loaded_size(data, sketch.picture_size)
+        lengths = CaptionRows(data, "train", vocabulary, sketch.max_tokens).caption_lengths
+        if too_long := int(np.sum(lengths > sketch.max_tokens)):
+            log.warning("%d captions are cut at %d tokens; --set max_tokens=N keeps more.", too_long, sketch.max_tokens)
+        longest = min(int(np.percentile(lengths, LENGTH_PERCENTILE, method="higher")) + 1, sketch.max_tokens)
+        preprocessing = CaptionPreprocessing(vocabulary, loaded_size, backbone, longest)
+    from_data: dict[str, Any] = {"vocabulary_size": len(preprocessing.vocabulary)}
+    if backbone:
+        from_data |= {"source": "backbone", "backbone_grid": backbone.grid, "backbone_width": backbone.width}
+    config = request.model_class.Config(**request.model_settings | from_data)
+
+    rows = CaptionRows(data, "train", preprocessing.vocabulary, config.max_tokens)
+    source = picture_source(data, "train", preprocessing, config.picture_size, options.augment, options.views)
+    batch_plan = BatchPlan(rows.lengths, training.batch_size, training.buckets, training.seed)
+    batches = CaptionBatches(rows, source, batch_plan, training.seed, options.word_dropout)
+    validation = None
+    if len(data.split("validation").pictures):
+        validation = held_out_batches(data, "validation", preprocessing, config, training.batch_size)
+    origin = {"source": path_key(request.data), "reading": request.reading}
+    return Job(
+        model_config=config,
+        preprocessing=origin | preprocessing.to_json(),
+        data_fingerprint=data.fingerprint,
+        loss=next_token_loss,
+        training_batches=batches,
+        validation_batches=validation,
+        examples="captions",
+        constants={"fourier": config.fourier()},
+        sampler=lambda model: _sampler(model, preprocessing, data, validation or batches),
+    )
+
+
+def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = None, **search: Any) -> dict[str, Any]:
+    return caption_split(run, data, split, reading, **search).figures
+
+
+@dataclass(frozen=True)
+class CaptionedSplit:
+    data: PreparedData
+    pictures: np.ndarray
+    captions: list[str]
+    references: list[list[str]]
+    figures: dict[str, Any]
+
+
+def caption_split(
+    run: Run, source: Path, split: str, reading: dict[str, Any] | None = None, **search: Any
+) -> CaptionedSplit:
+    from captionzoo.captions.captioner import Captioner
+    from captionzoo.checkpoints.compiled import BATCH_SIZES
+    from captionzoo.trainers.learner import Measurer
+    from captionzoo.trainers.losses import next_token_loss
+
+    captioner = Captioner.load(run.folder)
+    config, stored = captioner.model.config, run.description.preprocessing
+    if not reading and not is_prepared(source) and stored.get("source") == path_key(source):
+        reading = stored["reading"]  # read any other way, its splits could differ from those of training
+    data = open_data(source, reading or {}, BACKBONE_THUMBNAIL if stored["backbone"] else stored["loaded_size"])
+    pictures = data.split(split).pictures
+    if not len(pictures):
+        raise UserError(f"{source} has no pictures in its {split} split. Name another with --split.")
+
+    batches = held_out_batches(data, split, captioner.preprocessing, config, BATCH_SIZES[-1])
+    chunks = np.split(pictures, range(batches.plan.batch_size, len(pictures), batches.plan.batch_size))
+    captions = [found[0].text for chunk in chunks for found in captioner.search(batches.source.plain(chunk), **search)]
+    references = data.split(split).references()
+    forced = Measurer(captioner.model, next_token_loss, {"fourier": config.fourier()}).measure(batches)
+    figures = {"split": split, "pictures": len(pictures)} | caption_metrics(captions, references, with_control=True)
+    figures |= {"token_accuracy": forced["accuracy"], "loss": forced["loss"]}
+    return CaptionedSplit(data, pictures, captions, references, figures)
+
+
+def held_out_batches(
+    data: PreparedData, split: str, preprocessing: CaptionPreprocessing, config: Any, batch_size: int
+) -> CaptionBatches:
+    rows = CaptionRows(data, split, preprocessing.vocabulary, config.max_tokens)
+    source = picture_source(data, split, preprocessing, config.picture_size)
+    return CaptionBatches(rows, source, BatchPlan(rows.lengths, batch_size, buckets=1, seed=0))
+
+
+def _backbone(request: Request, earlier: CaptionPreprocessing | None) -> Any:
+    """A run that goes on, or is fine-tuned, keeps its backbone at the same revision."""
+    name = request.options.backbone
+    if earlier:
+        if name and not request.resumed and name != getattr(earlier.backbone, "name", None):
+            raise UsageError("The backbone cannot change in fine-tuning. Leave out --backbone.")
+        return earlier.backbone
+    if not name:
+        if request.model_settings.get("source") == "backbone":
+            raise UsageError("Name the backbone with --backbone.")
+        return None
+    from captionzoo.pretrained.backbones import resolve_backbone
+
+    return resolve_backbone(name, request.options.grid)
+
+
+def _loaded_size(data: PreparedData, picture_size: int) -> int:
+    if data.picture_size < picture_size:
+        raise UserError(
+            f"{data.folder} holds pictures of {data.picture_size} px, and this model takes {picture_size}. "
+            f"Prepare it again with --picture-size {int(picture_size * CROP_ROOM)}."
+        )
+    return data.picture_size
+
+
+def _sampler(
+    model: "ZooModel", preprocessing: CaptionPreprocessing, data: PreparedData, batches: CaptionBatches
+) -> Callable[[], list[str]]:
+    from captionzoo.captions.captioner import Captioner
+
+    captioner = Captioner(model, preprocessing)
+    indices = np.unique(batches.rows.pictures)[:SAMPLES]
+    inputs, pictures = batches.source.plain(indices), data.pictures(indices)
+
+    def sample() -> list[str]:
+        found = captioner.search(inputs, beams=1, no_repeat=0)
+        return [f"{picture.name}: {candidates[0].text}" for picture, candidates in zip(pictures, found, strict=True)]
+
+    return sample

@@ -1,0 +1,59 @@
+"""A model's variables by stable names, to and from plain arrays."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from captionzoo.errors import UserError
+
+Arrays = dict[str, np.ndarray]
+
+
+def named_variables(model: keras.Layer) -> dict[str, keras.Variable]:
+    """Names follow attributes ("decoder.0.to_text.out.kernel"); Keras's own paths differ from process to process."""
+    named: dict[str, keras.Variable] = {}
+    seen: set[int] = set()
+
+    def visit(layer: keras.Layer, prefix: str) -> None:
+        seen.add(id(layer))
+        for name, child in _children(layer):
+            if id(child) not in seen:
+                visit(child, f"{prefix}{name}.")
+        for variable in layer.variables:
+            if id(variable) not in seen:
+                seen.add(id(variable))
+                if named.setdefault(prefix + variable.name, variable) is not variable:
+                    raise ValueError(f"Two variables are called {prefix}{variable.name}; give each its own name.")
+
+    visit(model, "")
+    return named
+
+
+def _children(layer: keras.Layer) -> Iterator[tuple[str, Any]]:
+    for name, value in vars(layer).items():
+        if isinstance(value, keras.Layer):
+            yield name, value
+        elif isinstance(value, list) and name not in ("_layers", "_operations", "_self_tracked_trackables"):
+            yield from ((f"{name}.{index}", item) for index, item in enumerate(value) if isinstance(item, keras.Layer))
+
+
+def weight_arrays(model: keras.Layer) -> Arrays:
+    return {name: variable.numpy() for name, variable in named_variables(model).items()}
+
+
+def assign_all(variables: dict[str, keras.Variable], arrays: Arrays) -> None:
+    for name, variable in variables.items():
+        if name not in arrays or arrays[name].shape != tuple(variable.shape):
+            raise UserError(f"The saved weights do not fit the model in run.json: {name} is missing or another shape.")
+        variable.assign(arrays[name].astype(variable.dtype))
+
+
+def assign_overlap(model: keras.Layer, arrays: Arrays) -> None:
+    """For fine-tuning: where a table has grown, its old rows are filled and its new rows keep their first values."""
+    grown = weight_arrays(model)
+    for name in grown.keys() & arrays.keys():
+        grown[name] = grown[name].copy()
+        grown[name][tuple(map(slice, arrays[name].shape))] = arrays[name]
+    assign_all(named_variables(model), grown)

@@ -1,0 +1,20 @@
+"""Draw scenes of shapes, train a Perceiver on them from scratch, and caption scenes that it never saw."""
+
+import argparse
+from pathlib import Path
+
+from captionzoo.cli.common import add_json_option, emit, import_tensorflow_quietly
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import_tensorflow_quietly()
+    from captionzoo.captions.demo import demo
+
+    result = demo(arguments.out)
+    summary = f"{result['exactly_right']} of {result['scenes']} unseen scenes captioned exactly right."
+    emit(arguments, result, f"{summary} See {result['sheet']}")

@@ -1,0 +1,16 @@
+"""List the architectures that `train` accepts."""
+
+import argparse
+
+from captionzoo.cli.common import add_json_option, emit
+from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    for name, entry in ARCHITECTURES.items():
+        result = {"model": name, "task": entry.task, "summary": entry.summary, "presets": PRESETS}
+        emit(arguments, result, f"{name:<16}{entry.task:<9}{entry.summary}")

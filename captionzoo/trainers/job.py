@@ -1,0 +1,42 @@
+"""What a task (captioning, say) hands to the loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from captionzoo.data_pipeline.loader import Batches
+from captionzoo.trainers.config import TrainingConfig
+
+if TYPE_CHECKING:
+    from captionzoo.checkpoints.run_folder import Run
+    from captionzoo.trainers.losses import Loss
+    from captionzoo.zoo.contracts import ZooModel
+
+
+@dataclass(frozen=True)
+class Request:
+    """The data, and each part of the settings, typed."""
+
+    data: Path
+    reading: dict[str, Any]  # how to read `data`: the options of `prepare`, or a table's columns
+    model_class: "type[ZooModel]"
+    model_settings: dict[str, Any]
+    options: Any  # the task's own `Options` dataclass
+    training: TrainingConfig
+    start_from: "Run | None"  # to fine-tune
+    resumed: "Run | None"  # whose preprocessing must then be used again
+
+
+@dataclass(frozen=True)
+class Job:
+    model_config: Any
+    preprocessing: dict[str, Any]
+    data_fingerprint: str
+    loss: "Loss"
+    training_batches: Batches
+    validation_batches: Batches | None
+    examples: str  # what progress counts: "captions", "sentences"
+    constants: dict[str, Any] = field(default_factory=dict)  # handed to the model beside every batch
+    initialize: "Callable[[ZooModel], None] | None" = None  # puts pretrained weights into a new model
+    sampler: "Callable[[ZooModel], Callable[[], list[str]]] | None" = None  # sample outputs for TensorBoard

@@ -1,0 +1,101 @@
+"""A model with its optimizer and averaged weights, and the compiled functions that move them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from captionzoo.checkpoints.weights import Arrays, assign_all, named_variables
+from captionzoo.data_pipeline.loader import Batches
+from captionzoo.hardware import on_gpu
+from captionzoo.trainers.config import TrainingConfig
+from captionzoo.trainers.losses import Loss, Sums
+from captionzoo.trainers.optimizers import build_optimizer
+from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
+
+
+class Measurer:
+    def __init__(self, model: ZooModel, loss: Loss, constants: Batch, xla: bool = True) -> None:
+        def sums(batch: Batch) -> Tensor:
+            return tf.stack(loss(model(batch | constants), batch, smoothing=0.0, training=False))
+
+        self._sums = tf.function(sums, autograph=False, jit_compile=xla)
+
+    def measure(self, batches: Batches) -> dict[str, float]:
+        """Mean loss, without smoothing, and accuracy, over one epoch."""
+        each = [self._sums(batches.batch(index)).numpy() for index in range(batches.batches_per_epoch)]
+        sums = Sums(*np.sum(each, axis=0, dtype=float).tolist())
+        return {"loss": sums.loss / sums.count, "accuracy": sums.correct / sums.count}
+
+
+class Learner:
+    """Gradients are compiled for each batch shape and the update just once, so a new shape costs little."""
+
+    def __init__(self, model: ZooModel, loss: Loss, config: TrainingConfig, constants: Batch) -> None:
+        self.model, self.loss, self.config = model, loss, config
+        self.constants = {name: tf.constant(value) for name, value in constants.items()}
+        self.optimizer = build_optimizer(config, model)
+        self.averages = [keras.Variable(weight.value, name="average") for weight in model.trainable_weights]
+        xla = config.xla == "on" or (config.xla == "auto" and (model.trains_faster_with_xla_on_cpu or on_gpu()))
+        compiled = partial(tf.function, autograph=False, jit_compile=xla)
+        self._gradients = compiled(self.gradients)
+        self._update = compiled(self.update)
+        self.measure = Measurer(model, loss, self.constants, xla).measure
+        self._swap = tf.function(self._swap_with_averages, autograph=False)
+
+    def step(self, batches: Sequence[Batch], learning_rate: float) -> Sums:
+        gradients, sums = self._gradients(batches[0])
+        for batch in batches[1:]:
+            gradients, sums = tf.nest.map_structure(tf.add, (gradients, sums), self._gradients(batch))
+        self._update(gradients, sums[1], np.float32(learning_rate))
+        return Sums(*sums.numpy().tolist())
+
+    def gradients(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
+        with tf.GradientTape() as tape:
+            outputs = self.model(batch | self.constants, training=True)
+            sums = self.loss(outputs, batch, smoothing=self.config.label_smoothing, training=True)
+            scaled = self.optimizer.scale_loss(sums.loss)
+        gradients = tape.gradient(scaled, self.model.trainable_weights, unconnected_gradients="zero")
+        return [tf.convert_to_tensor(gradient) for gradient in gradients], tf.stack(sums)
+
+    def update(self, gradients: list[Tensor], count: Tensor, learning_rate: Tensor) -> None:
+        self.optimizer.learning_rate = learning_rate
+        self.optimizer.apply([gradient / count for gradient in gradients])
+        # A short memory at first, or a short run would end close to its random start.
+        steps = tf.cast(self.optimizer.iterations, "float32")
+        decay = tf.minimum(self.config.averaging, steps / (steps + 9))
+        for average, weight in zip(self.averages, self.model.trainable_weights, strict=True):
+            average.assign(decay * average + (1 - decay) * weight)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """The model holds its averaged weights inside this block."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap_with_averages(self) -> None:
+        for average, weight in zip(self.averages, self.model.trainable_weights, strict=True):
+            held = tf.identity(weight.value)
+            weight.assign(average)
+            average.assign(held)
+
+    def state(self) -> Arrays:
+        return {name: variable.numpy() for name, variable in self._state_variables().items()}
+
+    def restore(self, state: Arrays) -> None:
+        assign_all(self._state_variables(), state)
+
+    def _state_variables(self) -> dict[str, keras.Variable]:
+        variables = named_variables(self.model)
+        averages = dict(zip(map(id, self.model.trainable_weights), self.averages, strict=True))
+        return (
+            {f"model/{name}": variable for name, variable in variables.items()}
+            | {f"average/{name}": averages.get(id(variable), variable) for name, variable in variables.items()}
+            | {f"optimizer/{index}": variable for index, variable in enumerate(self.optimizer.variables)}
+        )

@@ -1,0 +1,45 @@
+"""Losses return sums and a count of real items, so that padding and accumulation cannot skew a mean."""
+
+from typing import NamedTuple, Protocol
+
+from keras import ops
+
+from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN
+from captionzoo.zoo.contracts import Batch, Tensor
+
+
+class Sums(NamedTuple):
+    loss: Tensor
+    count: Tensor
+    correct: Tensor  # left at 0 in training, where it would cost another pass over the logits
+    examples: Tensor
+
+
+class Loss(Protocol):
+    def __call__(self, outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums: ...
+
+
+def cross_entropy(
+    logits: Tensor, targets: Tensor, real: Tensor, examples: Tensor, *, smoothing: float, training: bool, miss: int = -1
+) -> Sums:
+    """logits: [..., classes]; `targets` and the booleans `real` and `examples` lack the last axis.
+
+    Guessing the class `miss` never counts as correct.
+    """
+    classes = logits.shape[-1]
+    logits = ops.cast(ops.reshape(logits, (-1, classes)), "float32")
+    targets, real = ops.reshape(targets, (-1, 1)), ops.cast(ops.reshape(real, (-1,)), "float32")
+    wanted = ops.where(ops.arange(classes) == targets, 1 - smoothing + smoothing / classes, smoothing / classes)
+    losses = ops.logsumexp(logits, axis=-1) - ops.sum(wanted * logits, axis=-1)
+    correct = (
+        0.0 if training else ops.cast((ops.argmax(logits, -1) == targets[:, 0]) & (targets[:, 0] != miss), "float32")
+    )
+    return Sums(ops.sum(losses * real), ops.sum(real), ops.sum(correct * real), ops.sum(ops.cast(examples, "float32")))
+
+
+def next_token_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
+    real = batch["targets"] != PAD
+    first_tokens = real & (batch["positions"] == 0)
+    return cross_entropy(
+        outputs, batch["targets"], real, first_tokens, smoothing=smoothing, training=training, miss=UNKNOWN
+    )

@@ -1,0 +1,48 @@
+"""AdamW and LAMB from Keras, and RectifiedAdam, which Keras lacks."""
+
+import keras
+from keras import ops
+
+from captionzoo.trainers.config import TrainingConfig
+from captionzoo.zoo.contracts import Tensor, ZooModel
+
+
+class RectifiedAdam(keras.optimizers.Adam):
+    """Liu et al., 2020: plain momentum until the second moment's variance is tractable, then Adam scaled to fit it."""
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            keras.optimizers.Optimizer.build(self, variables)
+            self.means, self.squares = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+
+    def update_step(self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor) -> None:
+        index = self._get_variable_index(variable)
+        step = ops.cast(self.iterations + 1, "float32")
+        mean = self.beta_1 * self.means[index] + (1 - self.beta_1) * gradient
+        square = self.beta_2 * self.squares[index] + (1 - self.beta_2) * ops.square(gradient)
+        self.assign(self.means[index], mean)
+        self.assign(self.squares[index], square)
+
+        limit = 2 / (1 - self.beta_2) - 1
+        decayed = self.beta_2**step
+        length = limit - 2 * step * decayed / (1 - decayed)
+        rectifier = ops.sqrt(ops.relu((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)))
+        scale = ops.where(length > 5, rectifier / (ops.sqrt(square / (1 - decayed)) + self.epsilon), 1.0)
+        self.assign_sub(variable, learning_rate * scale * mean / (1 - self.beta_1**step))
+
+
+def build_optimizer(config: TrainingConfig, model: ZooModel) -> keras.Optimizer:
+    kind = {"adamw": keras.optimizers.AdamW, "lamb": keras.optimizers.Lamb, "radam": RectifiedAdam}[config.optimizer]
+    optimizer = kind(
+        config.learning_rate,
+        beta_2=0.98,
+        epsilon=1e-8,
+        weight_decay=config.weight_decay,
+        global_clipnorm=config.clip_norm or None,
+    )
+    optimizer.exclude_from_weight_decay([weight for weight in model.trainable_weights if weight.ndim < 2])
+    if model.compute_dtype == "float16":
+        # Gradients are of a sum over thousands of tokens, which is most of the usual scale already.
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=16.0)
+    optimizer.build(model.trainable_weights)
+    return optimizer

@@ -1,0 +1,114 @@
+"""What every captioner shares: its config, and the step from a picture to a grid of vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from captionzoo.data_pipeline.fourier import fourier_features
+from captionzoo.errors import UsageError, unknown_name
+from captionzoo.zoo.contracts import Batch, Generator, Tensor
+from captionzoo.zoo.layers import Composite, Linear, layer_norm
+
+SOURCES = ("pixels", "cnn", "backbone")
+
+
+@dataclass(frozen=True)
+class CaptionerConfig:
+    width: int = 128
+    heads: int = 4
+    dropout: float = 0.0
+    max_tokens: int = 128
+    source: str = "cnn"
+    picture_size: int = 64
+    patch_size: int = 4
+    cnn_stages: int = 2  # each halves the grid and doubles the channels, ending at `width`
+    # Set from the data and the backbone.
+    vocabulary_size: int = 0
+    backbone_grid: int = 0
+    backbone_width: int = 0
+
+    def __post_init__(self) -> None:
+        if self.source not in SOURCES:
+            raise unknown_name("picture source", self.source, SOURCES)
+        if min(self.width, self.heads, self.patch_size, self.picture_size, self.max_tokens) < 1:
+            raise UsageError("width, heads, patch_size, picture_size and max_tokens must be 1 or more.")
+        if self.width % self.heads:
+            raise UsageError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        if self.source != "backbone" and self.picture_size % self.cell_size:
+            raise UsageError(f"picture_size ({self.picture_size}) must be a multiple of {self.cell_size}.")
+
+    @property
+    def cell_size(self) -> int:
+        return self.patch_size * (2**self.cnn_stages if self.source == "cnn" else 1)
+
+    def fourier(self) -> np.ndarray:
+        """The position features that the input side hands in beside every batch."""
+        if self.source == "backbone":
+            return fourier_features(self.backbone_grid, pooled_token=True)
+        return fourier_features(self.picture_size // self.cell_size)
+
+
+def cut_patches(pictures: Tensor, patch_size: int) -> Tensor:
+    """[pictures, size, size, 3] to [pictures, side, side, patch_size² * 3]."""
+    side = pictures.shape[1] // patch_size
+    strips = ops.reshape(pictures, (-1, side, patch_size, side, patch_size * 3))
+    return ops.reshape(ops.transpose(strips, (0, 1, 3, 2, 4)), (-1, side, side, patch_size**2 * 3))
+
+
+class ConvStage(Composite):
+    """Halves the grid, then refines it. It keeps no batch statistics, so a picture never depends on its batch."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.shrink_norm, self.refine_norm = layer_norm(), layer_norm()
+        self.shrink = keras.layers.Conv2D(channels, 3, strides=2, padding="same", use_bias=False)
+        self.refine = keras.layers.Conv2D(channels, 3, padding="same", use_bias=False)
+
+    def call(self, grid: Tensor) -> Tensor:
+        grid = self.shrink(ops.relu(self.shrink_norm(grid)))
+        return grid + self.refine(ops.relu(self.refine_norm(grid)))
+
+
+class PictureGrid(Composite):
+    """Pixels, a CNN's output or a frozen backbone's features, with their positions: [pictures, cells, width]."""
+
+    def __init__(self, config: CaptionerConfig) -> None:
+        super().__init__()
+        self.config = config
+        stage_count = config.cnn_stages if config.source == "cnn" else 0
+        self.embed = Linear(config.width >> stage_count)
+        self.stages = [ConvStage(config.width >> halvings) for halvings in reversed(range(stage_count))]
+        self.place = Linear(config.width)
+        self.norm = layer_norm()
+
+    def call(self, pictures: Tensor, fourier: Tensor) -> Tensor:
+        if self.config.source == "backbone":
+            # Backbones differ widely in scale.
+            grid = ops.cast(ops.rms_normalization(ops.cast(pictures, "float32"), epsilon=1e-6), self.compute_dtype)
+        else:
+            grid = ops.cast(cut_patches(pictures, self.config.patch_size), self.compute_dtype) / 64 - 2
+        grid = self.embed(grid)
+        for stage in self.stages:
+            grid = stage(grid)
+        # Equal to projecting each cell joined with its Fourier features, without repeating those for every picture.
+        return self.norm(ops.reshape(grid, (-1, fourier.shape[0], self.config.width)) + self.place(fourier))
+
+
+class Captioner(Generator):
+    """A generator whose inputs are `pictures` (uint8 pixels, or backbone features) and `fourier`."""
+
+    def __init__(self, config: CaptionerConfig, **layer_options: Any) -> None:
+        super().__init__(config, **layer_options)
+        self.grid = PictureGrid(config)
+
+    def example_batch(self) -> Batch:
+        config, fourier = self.config, self.config.fourier()
+        if config.source == "backbone":
+            pictures = np.zeros((1, len(fourier), config.backbone_width), "float16")
+        else:
+            pictures = np.zeros((1, config.picture_size, config.picture_size, 3), "uint8")
+        text = np.zeros((1, 2), "int32")
+        return {"pictures": pictures, "fourier": fourier, "tokens": text, "positions": text}

@@ -1,0 +1,90 @@
+"""The baseline: an LSTM that is told the picture's mean at every word, and may attend to its grid.
+
+Attention follows the LSTM (Luong et al., 2015) instead of feeding it, so only the recurrence runs word by word.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras import ops
+
+from captionzoo.zoo.captioner import Captioner, CaptionerConfig
+from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.layers import CrossAttention, Linear, TiedEmbedding, layer_norm
+from captionzoo.zoo.presets import captioner_presets
+
+
+@dataclass(frozen=True)
+class CnnLstmConfig(CaptionerConfig):
+    units: int = 192
+    attention: bool = True
+
+
+class RestartingLstmCell(keras.Layer):
+    """Takes ready-made gate inputs, and forgets its state where a packed row begins a new caption."""
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.state_size = [units, units]
+        self.output_size = units
+        self.recurrent = Linear(4 * units)
+
+    def build(self, input_shape: Any) -> None:
+        self.recurrent.build((self.output_size,))
+
+    def call(self, inputs: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        # inputs: [..., 4 * units + 1]; the last is 0 at a caption's first word and 1 after it
+        gates, goes_on = ops.split(inputs, [4 * self.output_size], axis=-1)
+        hidden, cell = (state * goes_on for state in states)
+        write, keep, show, candidate = ops.split(gates + self.recurrent(hidden), 4, axis=-1)
+        cell = ops.sigmoid(keep + 1) * cell + ops.sigmoid(write) * ops.tanh(candidate)
+        hidden = ops.sigmoid(show) * ops.tanh(cell)
+        return hidden, [hidden, cell]
+
+
+@keras.saving.register_keras_serializable("captionzoo")
+class CnnLstm(Captioner):
+    Config = CnnLstmConfig
+    presets = captioner_presets(tiny={"units": 32}, large={"units": 1024}, frozen={"units": 256})
+
+    def __init__(self, config: CnnLstmConfig, **layer_options: Any) -> None:
+        super().__init__(config, **layer_options)
+        self.words = TiedEmbedding(config.vocabulary_size, config.width)
+        self.word_norm = layer_norm()
+        self.word_gates = Linear(4 * config.units)
+        self.picture_gates = Linear(4 * config.units)
+        self.lstm = keras.layers.RNN(RestartingLstmCell(config.units), return_sequences=True)
+        self.narrow = Linear(config.width)
+        self.attention = CrossAttention(config.width, config.heads, config.dropout) if config.attention else None
+        self.dropout = keras.layers.Dropout(config.dropout)
+        self.final_norm = layer_norm()
+
+    def encode(self, inputs: Batch) -> dict[str, Any]:
+        grid = self.grid(inputs["pictures"], inputs["fourier"])
+        memory = {"gates": self.picture_gates(ops.mean(grid, axis=1, keepdims=True))}
+        if self.attention is not None:
+            memory["keys_values"] = self.attention.read(grid)
+        return memory
+
+    def score(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
+        return self._logits(memory, self.lstm(self._cell_inputs(memory, tokens, positions)))
+
+    def prefill(self, memory: dict[str, Any], beams: int, length: int) -> tuple[Any, Any]:
+        empty = ops.zeros((ops.shape(memory["gates"])[0], beams, self.config.units), self.compute_dtype)
+        return memory, [empty, empty]
+
+    def step(self, context: Any, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:
+        positions = ops.broadcast_to(position, ops.shape(tokens))
+        hidden, cache = self.lstm.cell(self._cell_inputs(context, tokens, positions), cache)
+        return self._logits(context, hidden), cache
+
+    def _cell_inputs(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
+        gates = self.word_gates(self.word_norm(self.words(tokens))) + memory["gates"]
+        return ops.concatenate([gates, ops.cast(positions > 0, gates.dtype)[..., None]], axis=-1)
+
+    def _logits(self, memory: dict[str, Any], hidden: Tensor) -> Tensor:
+        hidden = self.narrow(self.dropout(hidden))
+        if self.attention is not None:
+            hidden = self.attention(hidden, memory["keys_values"])
+        return self.words.logits(self.final_norm(hidden))

@@ -1,0 +1,22 @@
+"""The sizes and training settings that captioners share, so that they compare fairly."""
+
+from typing import Any
+
+
+def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Lays an architecture's own settings over the shared ones. "frozen" applies on top of "small" with a backbone."""
+    shared: dict[str, dict[str, Any]] = {
+        "tiny": {"width": 32, "heads": 2, "picture_size": 32, "cnn_stages": 1, "buckets": 1, "learning_rate": 5e-3},
+        "small": {"epochs": 60},
+        "large": {
+            "width": 512,
+            "heads": 8,
+            "picture_size": 224,
+            "cnn_stages": 3,
+            "batch_size": 128,
+            "learning_rate": 5e-4,
+            "epochs": 60,
+        },
+        "frozen": {"width": 192, "learning_rate": 1e-3, "epochs": 12},
+    }
+    return {name: settings | own.get(name, {}) for name, settings in shared.items()}

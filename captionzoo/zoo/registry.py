@@ -1,0 +1,39 @@
+"""Every architecture, by name. Listing them imports none of them."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from captionzoo.errors import unknown_name
+
+if TYPE_CHECKING:
+    from captionzoo.zoo.contracts import ZooModel
+
+PRESETS = ("tiny", "small", "large")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    task: str
+    home: str
+    summary: str
+
+    def load(self) -> "type[ZooModel]":
+        return pkgutil.resolve_name(f"captionzoo.{self.home}")
+
+
+ARCHITECTURES = {
+    "perceiver": Architecture(
+        "caption", "zoo.perceiver:Perceiver", "learned latents attend to the picture; transformer decoder"
+    ),
+    "vit-features": Architecture(
+        "caption", "zoo.vit_features:VitFeatures", "transformer encoder over a grid of features; transformer decoder"
+    ),
+    "cnn-lstm": Architecture("caption", "zoo.cnn_lstm:CnnLstm", "CNN encoder; LSTM decoder with soft attention"),
+}
+
+
+def architecture(name: str) -> Architecture:
+    if name not in ARCHITECTURES:
+        raise unknown_name("model", name, ARCHITECTURES)
+    return ARCHITECTURES[name]

@@ -1,0 +1,133 @@
+"""What every model that the registry lists for captioning must do."""
+
+import subprocess
+import sys
+from dataclasses import fields, replace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from captionzoo.checkpoints.compiled import CompiledSearch
+from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
+from captionzoo.data_pipeline.packing import pack_texts
+from captionzoo.data_pipeline.vocabulary import START
+from captionzoo.decoding.options import SearchOptions
+from captionzoo.trainers.config import TrainingConfig
+from captionzoo.trainers.learner import Learner
+from captionzoo.trainers.losses import next_token_loss
+from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
+
+CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption"]
+TEXTS = [[4, 5, 6, 7], [8, 9], [10, 4, 11]]
+VOCABULARY = 12
+
+
+def config_for(name, preset="tiny", **changes):
+    kind = ARCHITECTURES[name].load()
+    own = {
+        item.name: kind.presets[preset][item.name] for item in fields(kind.Config) if item.name in kind.presets[preset]
+    }
+    return kind.Config(**own | {"vocabulary_size": VOCABULARY} | changes)
+
+
+def create(name, precision="float32", **changes):
+    keras.utils.set_random_seed(0)
+    return ARCHITECTURES[name].load().create(config_for(name, **changes), precision)
+
+
+def batch_for(model, rows, length=12):
+    example = model.example_batch()["pictures"]
+    pictures = np.random.default_rng(0).integers(0, 256, (len(rows), *example.shape[1:])).astype(example.dtype)
+    return pack_texts(rows, length, 99) | {"pictures": pictures, "fourier": model.config.fourier()}
+
+
+def loss_of(model, batch):
+    return [float(total) for total in next_token_loss(model(batch), batch, smoothing=0.1, training=False)]
+
+
+@pytest.fixture(scope="module", params=CAPTIONERS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(name):
+    return create(name)
+
+
+@pytest.mark.parametrize("preset", [*PRESETS, "frozen"])
+def test_every_preset_is_a_valid_config(name, preset):
+    assert config_for(name, preset).fourier().ndim == 2
+
+
+@pytest.mark.parametrize(
+    "source", [{"source": "pixels"}, {"source": "backbone", "backbone_grid": 2, "backbone_width": 24}]
+)
+def test_every_picture_source_reaches_the_logits(name, source):
+    model = create(name, **source)
+    logits = model(batch_for(model, [TEXTS[:1]] * 2)).numpy()
+    assert logits.shape == (2, 12, VOCABULARY)
+    assert np.abs(logits[0] - logits[1]).max() > 1e-4
+
+
+def test_cached_decoding_equals_teacher_forcing(model):
+    texts = np.array([[[START, 4, 5, 6], [START, 7, 7, 8]], [[START, 9, 4, 4], [START, 10, 11, 5]]], "int32")
+    memory = model.encode(batch_for(model, [[], []]))
+    forced = [model.score(memory, tf.constant(texts[:, beam]), tf.constant([[0, 1, 2, 3]] * 2)) for beam in range(2)]
+    context, cache = model.prefill(memory, 2, 6)
+    for position in range(4):
+        logits, cache = model.step(context, cache, tf.constant(texts[:, :, position]), tf.constant(position))
+        np.testing.assert_allclose(logits, np.stack(forced, axis=1)[:, :, position], atol=1e-5)
+
+
+def test_packed_captions_do_not_see_each_other(model):
+    apart = np.sum([loss_of(model, batch_for(model, [[text]])) for text in TEXTS], axis=0)
+    assert loss_of(model, batch_for(model, [TEXTS])) == pytest.approx(apart, rel=1e-5)
+
+
+def test_padding_changes_no_loss(model):
+    tight = loss_of(model, batch_for(model, [TEXTS], length=12))
+    assert loss_of(model, batch_for(model, [TEXTS, [], []], length=20)) == pytest.approx(tight, rel=1e-5)
+    assert (tight[1], tight[3]) == (12, 3)
+
+
+@pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
+def test_mixed_precision_stays_close_and_keeps_float32_weights(name, model, precision):
+    mixed, batch = create(name, precision), batch_for(model, [TEXTS])
+    assign_all(named_variables(mixed), weight_arrays(model))
+    assert {weight.dtype for weight in mixed.weights} == {"float32"}
+    assert mixed(batch).dtype.name == precision.removeprefix("mixed_")
+    np.testing.assert_allclose(tf.cast(mixed(batch), "float32"), model(batch), atol=0.03)
+
+
+def test_one_batch_is_learned_under_xla_and_captioned_alike_alone_and_together(name):
+    model = create(name)
+    batch = batch_for(model, [[text] for text in TEXTS], length=8)
+    learner = Learner(model, next_token_loss, replace(TrainingConfig(), xla="on"), {})
+    for _ in range(120):
+        learner.step([batch], 3e-3)
+    search, options = CompiledSearch(model, {"fourier": batch["fourier"]}), SearchOptions(max_length=6)
+    together = search({"pictures": batch["pictures"]}, options, np.zeros(3, "int32"))
+    [alone] = search({"pictures": batch["pictures"][1:2]}, options, np.zeros(1, "int32"))
+    assert [np.trim_zeros(beams[0][0]).tolist() for beams in together] == TEXTS
+    for (tokens, score), (batched_tokens, batched_score) in zip(alone, together[1], strict=True):
+        assert (tokens.tolist(), score) == (batched_tokens.tolist(), pytest.approx(batched_score, abs=1e-4))
+
+
+def test_keras_files_reload_in_a_new_process(tmp_path):
+    for name in CAPTIONERS:
+        model = create(name)
+        model.save(tmp_path / f"{name}.keras")
+        np.save(tmp_path / f"{name}.npy", model(model.example_batch()))
+    script = (
+        "import sys, keras, numpy as np\n"
+        "from captionzoo.zoo.registry import architecture\n"
+        "for name in sys.argv[1:]:\n"
+        "    architecture(name).load()\n"
+        "    model = keras.saving.load_model(f'{name}.keras')\n"
+        "    np.testing.assert_allclose(model(model.example_batch()), np.load(f'{name}.npy'), atol=1e-6)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script, *CAPTIONERS], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
