@@ -1,4 +1,4 @@
-"""Checks each backbone family's real weights against PyTorch, and prints the errors as a Markdown table.
+"""Checks each backbone family's real weights against PyTorch, and prints errors and speeds as a Markdown table.
 
     python benchmarks/parity.py PHOTO... [--models NAME...]
 
@@ -7,8 +7,12 @@ Needs the `peers` extra and downloads 1.5 GB. Exits with 1 if a float32 error is
 
 import argparse
 import itertools
+import statistics
 import sys
+import timeit
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +23,7 @@ from torch.nn import functional
 from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.pretrained.backbones import load_backbone, load_text_tower, resolve_backbone
+from captionzoo.pretrained.frozen import in_fixed_batches
 from captionzoo.pretrained.hub import WEIGHTS_FILE, ModelFiles
 
 MODELS = [
@@ -29,7 +34,7 @@ MODELS = [
     "timm/resnet18.a1_in1k",
     "timm/resnet50.a1_in1k",
 ]
-TEXTS = ["A dog runs on the beach.", "Two  KIDS' black/white café <3", "", "a very long caption " * 30]
+TEXTS = ["A dog runs on the beach.", "Two  KIDS' black/white café <3", "", "a very long caption " * 30] * 4
 TOLERANCE = 1e-4
 
 
@@ -94,9 +99,21 @@ def reference_text_features(spec: BackboneSpec) -> np.ndarray:
     return transformers.SiglipTextModel.from_pretrained(spec.name, revision=spec.revision)(ids).pooler_output.numpy()
 
 
-def report(name: str, expected: np.ndarray, full: np.ndarray, half: np.ndarray) -> bool:
-    full_error, half_error = (np.linalg.norm(found - expected) / np.linalg.norm(expected) for found in (full, half))
-    print(f"| {name} | {np.abs(full - expected).max():.0e} | {full_error:.0e} | {half_error:.1%} |", flush=True)
+def extractor(spec: BackboneSpec, precision: str) -> Callable[[np.ndarray], np.ndarray]:
+    backbone = load_backbone(spec, precision)
+    return in_fixed_batches(backbone, batch_size=4, xla=backbone.suits_xla)
+
+
+def report(name: str, inputs: Any, expected: np.ndarray, full: Callable, half: Callable) -> bool:
+    found = np.asarray(full(inputs))
+    full_error, half_error = (
+        np.linalg.norm(ours - expected) / np.linalg.norm(expected) for ours in (found, half(inputs))
+    )
+    rate = len(inputs) / statistics.median(timeit.repeat(lambda: half(inputs), number=1, repeat=5))
+    print(
+        f"| {name} | {np.abs(found - expected).max():.0e} | {full_error:.0e} | {half_error:.1%} | {rate:.0f} |",
+        flush=True,
+    )
     return bool(full_error < TOLERANCE)
 
 
@@ -109,17 +126,17 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
-    print("| model | largest difference, float32 | relative error, float32 | relative error, bfloat16 |")
-    print("|---|---|---|---|")
-    precisions, passed = ("float32", "mixed_bfloat16"), []
+    print("| model | largest difference, float32 | relative error, float32 | relative error, bfloat16 | inputs/s |")
+    print("|---|---|---|---|---|")
+    passed = []
     for name in arguments.models:
         spec = resolve_backbone(name)
         pictures = np.stack([load_square(path, spec.picture_size) for path in arguments.photos])
-        ours = (load_backbone(spec, precision)(pictures).numpy() for precision in precisions)
-        passed.append(report(name, reference_features(spec, pictures), *ours))
+        ours = load_backbone(spec), extractor(spec, "mixed_bfloat16")
+        passed.append(report(name, pictures, reference_features(spec, pictures), *ours))
         if "siglip" in name:
-            ours = (load_text_tower(spec, precision)(TEXTS) for precision in precisions)
-            passed.append(report(f"{name}, text", reference_text_features(spec), *ours))
+            towers = (load_text_tower(spec, precision) for precision in ("float32", "mixed_bfloat16"))
+            passed.append(report(f"{name}, text", TEXTS, reference_text_features(spec), *towers))
     return 0 if all(passed) else 1
 
 

@@ -140,5 +140,5 @@ def tiny_model(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
+def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CAPTIONZOO_CACHE", str(tmp_path / "cache"))
