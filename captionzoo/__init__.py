@@ -9,6 +9,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Resolved on first use, so that `import captionzoo` does not wait for TensorFlow.
 _HOMES = {
     "Captioner": "captions.captioner",
+    "EmotionClassifier": "emotions.classifier",
     "UserError": "errors",
     "load_image": "data_pipeline.pictures",
     "prepare": "data_pipeline.prepare",

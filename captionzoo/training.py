@@ -20,7 +20,7 @@ from captionzoo.zoo.registry import PRESETS, architecture
 log = logging.getLogger(__name__)
 
 # Each has a dataclass `Options`, `plan(request) -> Job` and `evaluate(run, data, split, ...) -> dict`.
-TASKS = {"caption": "captions.task"}
+TASKS = {"caption": "captions.task", "emotion": "emotions.task"}
 MIN_DEFAULT_STEPS = 300  # a preset's epochs over a few hundred pairs would be a handful of steps
 
 

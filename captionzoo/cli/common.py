@@ -51,10 +51,19 @@ def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]
 
 def emit_figures(arguments: argparse.Namespace, figures: dict[str, Any]) -> None:
     width = max(map(len, figures)) + 2
-    lines = [
-        f"{name:<{width}}{f'{value:.4g}' if isinstance(value, float) else value}" for name, value in figures.items()
-    ]
+    lines = [f"{name:<{width}}{_readable(value)}" for name, value in figures.items() if name != "confusion"]
+    if confusion := figures.get("confusion"):
+        grid = [["true \\ guessed", *confusion]]
+        grid += [[truth, *map(str, row.values())] for truth, row in confusion.items()]
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        lines += ["", *("  ".join(map(str.rjust, cells, widths)) for cells in grid)]
     emit(arguments, figures, "\n".join(lines))
+
+
+def _readable(figure: Any) -> str:
+    if isinstance(figure, dict):
+        return ", ".join(f"{name} {_readable(value)}" for name, value in figure.items())
+    return f"{figure:.4g}" if isinstance(figure, float) else str(figure)
 
 
 def add_split_option(parser: argparse.ArgumentParser) -> None:
@@ -90,7 +99,11 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading a source (`prepare` has more)")
     group.add_argument("--images", type=lambda path: str(Path(path).resolve()), metavar="DIR")
     group.add_argument("--clean", choices=("plain", "social"))
+    for column in ("text", "label", "split"):
+        group.add_argument(f"--{column}-column", metavar="NAME", help=f"where a table of sentences has its {column}s")
+    group.add_argument("--encoding", metavar="NAME", help="of a text file; default: detected")
+    group.add_argument("--sheet", metavar="NAME", help="of a spreadsheet")
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return given(arguments, ("images", "clean"))
+    return given(arguments, ("images", "clean", "text_column", "label_column", "split_column", "encoding", "sheet"))

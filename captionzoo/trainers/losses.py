@@ -43,3 +43,8 @@ def next_token_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training
     return cross_entropy(
         outputs, batch["targets"], real, first_tokens, smoothing=smoothing, training=training, miss=UNKNOWN
     )
+
+
+def label_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
+    weights = batch["row_weights"]  # 0 for the rows that only fill a batch
+    return cross_entropy(outputs, batch["labels"], weights, weights > 0, smoothing=smoothing, training=training)

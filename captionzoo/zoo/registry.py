@@ -30,6 +30,12 @@ ARCHITECTURES = {
         "caption", "zoo.vit_features:VitFeatures", "transformer encoder over a grid of features; transformer decoder"
     ),
     "cnn-lstm": Architecture("caption", "zoo.cnn_lstm:CnnLstm", "CNN encoder; LSTM decoder with soft attention"),
+    "text-cnn": Architecture("emotion", "zoo.text_cnn:TextCnn", "convolutions of four widths over word vectors"),
+    "bilstm": Architecture("emotion", "zoo.bilstm:BiLstm", "bidirectional LSTM over word vectors"),
+    "frozen-encoder": Architecture(
+        "emotion", "zoo.frozen_encoder:FrozenEncoder", "dense head on a pretrained encoder's sentence vectors"
+    ),
+    "bert": Architecture("emotion", "zoo.bert:Bert", "a BERT-family encoder, fine-tuned"),
 }
 
 

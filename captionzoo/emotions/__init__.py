@@ -1,0 +1,1 @@
+"""Sentences to labels: emotions, or whatever a table's labels are."""

@@ -1,0 +1,41 @@
+"""A small network on the sentence vectors of a pretrained encoder that does not change."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import keras
+from keras import ops
+
+from captionzoo.zoo.classifier import max_pool, mean_pool, real_tokens
+from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
+
+HEAD = (512, 128, 64)
+
+
+@dataclass(frozen=True)
+class FrozenEncoderConfig(EncoderConfig):
+    backbone: str = "distilbert/distilbert-base-uncased"
+
+    def vectors(self, batch: Batch) -> Tensor:
+        layers, real = encode(self, batch), real_tokens(batch)
+        chosen = (layers[-1], layers[-2], layers[self.depth // 2 - 1])
+        return ops.stack([pool(hidden, real) for hidden in chosen for pool in (mean_pool, max_pool)], axis=1)
+
+
+@keras.saving.register_keras_serializable("captionzoo")
+class FrozenEncoder(EncoderClassifier):
+    """A batch may hold `vectors`, computed beforehand, in place of the tokens and the encoder's weights."""
+
+    Config = FrozenEncoderConfig
+    presets: ClassVar = {
+        "tiny": {"backbone": "sentence-transformers/all-MiniLM-L6-v2", "dropout": 0.1},
+        "small": {"epochs": 12, "batch_size": 64, "learning_rate": 1e-3},
+        "large": {"backbone": "sentence-transformers/all-mpnet-base-v2", "epochs": 12, "learning_rate": 5e-4},
+    }
+
+    def __init__(self, config: FrozenEncoderConfig, **layer_options: Any) -> None:
+        super().__init__(config, HEAD, **layer_options)
+
+    def summarize(self, batch: Batch) -> Tensor:
+        return batch["vectors"] if "vectors" in batch else self.config.vectors(batch)
