@@ -34,8 +34,8 @@ class ResNet(FrozenNetwork):
     suits_xla_on_cpu = False
 
     def __init__(self, files: ModelFiles, precision: str) -> None:
-        weights = _fold_norms(renamed(files.tensors(), WEIGHT_NAMES))
-        super().__init__(weights, precision)
+        weights = _fold_norms(dict(renamed(files.tensors(), WEIGHT_NAMES)))
+        super().__init__(weights.items(), precision)
         places = sorted(tuple(map(int, name.split(".")[:3])) for name in weights if re.match(r"(\d+\.){3}bias", name))
         self.blocks: dict[str, list[str]] = {}
         self.halving = []

@@ -11,16 +11,15 @@ import tensorflow as tf
 from keras import ops
 
 Tensor = Any
+Weights = Iterable[tuple[str, np.ndarray]]  # one at a time, so that loading never holds a second copy of a model
 
 
-def renamed(tensors: Iterable[tuple[str, np.ndarray]], rules: Mapping[str, str]) -> dict[str, np.ndarray]:
+def renamed(weights: Weights, rules: Mapping[str, str]) -> Weights:
     """Applies every rule, in order, to each weight's name."""
-    weights = {}
-    for name, tensor in tensors:
+    for name, tensor in weights:
         for pattern, replacement in rules.items():
             name = re.sub(pattern, replacement, name)
-        weights[name] = tensor.astype("float32", copy=False)
-    return weights
+        yield name, tensor.astype("float32", copy=False)
 
 
 class FrozenNetwork(keras.layers.Layer):
@@ -31,10 +30,10 @@ class FrozenNetwork(keras.layers.Layer):
 
     suits_xla_on_cpu = True
 
-    def __init__(self, weights: Mapping[str, np.ndarray], precision: str) -> None:
+    def __init__(self, weights: Weights, precision: str) -> None:
         super().__init__(dtype="float32", trainable=False, autocast=False)
         self.product_dtype = keras.DTypePolicy(precision).compute_dtype
-        self.tensors = {name: self._variable(name, tensor) for name, tensor in weights.items()}
+        self.tensors = {name: self._variable(name, tensor) for name, tensor in weights}
         self.built = True
 
     def _variable(self, name: str, tensor: np.ndarray) -> keras.Variable:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, as_tokens, renamed
+from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, Weights, as_tokens, renamed
 from captionzoo.pretrained.hub import ModelFiles
 
 # From the names of ViT and DINOv2 to those of SigLIP, which the code below uses.
@@ -47,7 +47,7 @@ def siglip_config(files: ModelFiles, tower: str) -> dict[str, Any]:
 
 
 class Encoder(FrozenNetwork):
-    def __init__(self, weights: Mapping[str, np.ndarray], config: Mapping[str, Any], precision: str) -> None:
+    def __init__(self, weights: Weights, config: Mapping[str, Any], precision: str) -> None:
         super().__init__(weights, precision)
         self.depth, self.heads = config["num_hidden_layers"], config["num_attention_heads"]
         self.epsilon = config["layer_norm_eps"]
@@ -102,9 +102,11 @@ class VisionTransformer(Encoder):
     """ViT and DINOv2. Like every picture network, it returns a pooled vector and the patches, row by row."""
 
     def __init__(self, files: ModelFiles, patch_side: int, precision: str) -> None:
-        weights = renamed(files.tensors(), WEIGHT_NAMES)
-        weights = {name: tensor for name, tensor in weights.items() if not name.startswith(("classifier", "pooler"))}
-        weights["embeddings.positions"] = _resize_positions(weights["embeddings.positions"][0], patch_side)
+        weights = (
+            (name, _resize_positions(tensor[0], patch_side) if name == "embeddings.positions" else tensor)
+            for name, tensor in renamed(files.tensors(), WEIGHT_NAMES)
+            if not name.startswith(("classifier", "pooler"))
+        )
         super().__init__(weights, files.json("config.json"), precision)
 
     def call(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
@@ -115,10 +117,7 @@ class VisionTransformer(Encoder):
 
 class SiglipPictureTower(Encoder):
     def __init__(self, files: ModelFiles, precision: str) -> None:
-        weights = renamed(files.tensors("vision_model."), WEIGHT_NAMES)
-        for kind in ("weight", "bias"):
-            for role, part in zip("qkv", np.split(weights.pop(f"head.attention.in_proj_{kind}"), 3), strict=True):
-                weights[f"head.attention.{role}_proj.{kind}"] = part
+        weights = _unpack_projections(renamed(files.tensors("vision_model."), WEIGHT_NAMES))
         super().__init__(weights, siglip_config(files, "vision"), precision)
 
     def call(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
@@ -136,6 +135,16 @@ class SiglipTextTower(Encoder):
     def call(self, ids: Tensor) -> Tensor:
         # SigLIP was trained to read the last position of a text padded to full length, with no mask.
         return self.linear(self.encode(ops.take(self.tensors["embeddings.tokens"], ids, axis=0))[:, -1], "head")
+
+
+def _unpack_projections(weights: Weights) -> Weights:
+    """SigLIP's pooling head keeps its query, key and value projections in one array."""
+    for name, tensor in weights:
+        if "in_proj_" in name:
+            for role, part in zip("qkv", np.split(tensor, 3), strict=True):
+                yield name.replace("in_proj_", f"{role}_proj."), part
+        else:
+            yield name, tensor
 
 
 def _resize_positions(positions: np.ndarray, side: int) -> np.ndarray:
