@@ -17,8 +17,8 @@ REPEATS = ("pairs", "captions", "none")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_][^\s\u3040-\u9fff]*")
-# Controls and blank fillers. The joiners inside emoji and Persian words are not among them.
-_INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\u200b\u2060\u2063\u2800\u3164\ufeff]")
+# Terminal colour codes, controls and blank fillers. The joiners inside emoji and Persian words are not among them.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1b\x7f\u200b\u2060\u2063\u2800\u3164\ufeff]")
 
 
 @dataclass(frozen=True)

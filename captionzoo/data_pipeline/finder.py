@@ -31,8 +31,7 @@ class PictureFinder:
             *(_Shelf(folder, folder if len(images) == 1 else folder.parent) for folder in images),
             *(_Shelf(folder, source.folder if folder == source.folder else folder.parent) for folder in own),
         ]
-        self._allowed = tuple(os.path.join(shelf.folder.resolve(), "") for shelf in self._shelves)  # noqa: PTH118
-        self._folder = source.folder
+        self._allowed = {folder.resolve() for folder in (*images, source.folder, *source.picture_folders)}
         self._find_written = lru_cache(maxsize=4096)(self._find)
 
     def find(self, record: Record) -> Found | Problem:
@@ -55,7 +54,7 @@ class PictureFinder:
                 )
             if matches:
                 real = matches[0].resolve()
-                if not str(real).startswith(self._allowed):
+                if self._allowed.isdisjoint(real.parents):
                     return Problem("outside_folders", f'"{written}" is a link to {real}. Pass --images {real.parent}.')
                 stated = _key(parts[-2]) if len(parts) > 1 else None
                 return _found(shelf.name_of(matches[0]), real, "" if stated == _key(matches[0].parent.name) else stated)

@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS seen (key PRIMARY KEY, row) WITHOUT ROWID;
 
 
 def open_ledger(folder: Path) -> sqlite3.Connection:
-    ledger = sqlite3.connect(folder / LEDGER)
+    ledger = sqlite3.connect(folder / LEDGER, check_same_thread=False)  # the subword trainer reads from its own thread
     ledger.executescript(_SCHEMA)
     return ledger
 

@@ -40,7 +40,8 @@ def find_names(captions: list[str], model: str, labels: Sequence[str]) -> list[s
     """The first name in each caption, with its label, or ""."""
     if len(_pipeline(model).vocab) > MAX_REMEMBERED_WORDS:
         _pipeline.cache_clear()
-    return [_first_name(document, labels) for document in _pipeline(model).pipe(captions, batch_size=128)]
+    texts = (caption.replace(" & ", " and ") for caption in captions)  # or "glitz & glam" passes for a firm
+    return [_first_name(document, labels) for document in _pipeline(model).pipe(texts, batch_size=128)]
 
 
 def _first_name(document: Any, labels: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from captionzoo.data_pipeline.prepared import PREPARED_MARK
 from captionzoo.errors import UserError
 
 pillow_heif.register_heif_opener()
+warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and of sizes that MAX_PIXELS allows
 
 PictureSource = str | os.PathLike | bytes | Image.Image | np.ndarray
 
@@ -70,7 +71,7 @@ def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The picture"
     too_large = f"{name} is too large: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down."
     try:
-        with ExitStack() as opened, warnings.catch_warnings(action="ignore"):  # Pillow warns of odd metadata
+        with ExitStack() as opened:
             if isinstance(source, Image.Image):
                 picture = source
             elif isinstance(source, np.ndarray):

@@ -106,6 +106,8 @@ def prepare(
             work = _work_folder(out, signature)
             content = _build(work, rows, count, settings, workers, source)
             _publish(work, out, {"source": storable(str(found.files[0])), "signature": signature, **content})
+            if splits == "given" and not content["splits"]["train"]["pictures"]:
+                log.warning("%s holds every picture out. To train on it, pass --splits seeded.", source)
     return PreparedData(out)
 
 

@@ -30,14 +30,18 @@ def assign_splits(ledger: sqlite3.Connection, rule: str, seed: int) -> None:
     claims = "SELECT DISTINCT picture, split FROM rows WHERE picture IS NOT NULL AND split IS NOT NULL"
     for picture, split in ledger.execute(claims):
         sides[groups[picture]] = max(sides[groups[picture]], SPLITS.index(split))
+    given = sides[groups]
     _hold_out(sides, np.bincount(groups, minlength=count), draws)
 
     with ledger:
-        ledger.execute("CREATE TEMP TABLE sides (picture INTEGER PRIMARY KEY, side)")
-        ledger.executemany("INSERT INTO sides VALUES (?, ?)", enumerate(SPLITS[side] for side in sides[groups]))
+        ledger.execute("CREATE TEMP TABLE sides (picture INTEGER PRIMARY KEY, given, side)")
+        names = np.array(SPLITS, object)
+        ledger.executemany(
+            "INSERT INTO sides VALUES (?, ?, ?)", zip(range(count), names[given], names[sides[groups]], strict=True)
+        )
         ledger.execute(
-            """UPDATE rows SET reason = 'picture_in_other_split', detail = 'it is also in ' || side || '.'
-            FROM sides WHERE sides.picture = rows.picture AND split != side"""
+            """UPDATE rows SET reason = 'picture_in_other_split', detail = 'it is also in ' || given || '.'
+            FROM sides WHERE sides.picture = rows.picture AND split != given"""
         )
 
 

@@ -126,6 +126,9 @@ def decode_pictures(
                     )
                 else:
                     _keep_new_rows(ledger, folder, path, decoded, cleaning.repeats)
+            for shard in sorted(folder.glob("pixels-*"))[-2:]:  # on disk before the ledger says so
+                with shard.open("ab") as pixels:
+                    os.fsync(pixels.fileno())
 
 
 def _decode_all(paths: list[bytes], size: int, drop_grey: bool) -> list[Decoded | Problem]:
@@ -144,11 +147,11 @@ def _decode(path: Path, size: int, drop_grey: bool) -> Decoded | Problem:
 
 
 def _keep_new_rows(ledger: sqlite3.Connection, folder: Path, path: bytes, decoded: Decoded, repeats: str) -> None:
-    picture = None
+    picture, look = None, hashlib.sha256(decoded.pixels).hexdigest()
     query = "SELECT id, image, caption, split FROM rows WHERE path = ? AND reason IS NULL ORDER BY id"
     for row, name, caption, split in ledger.execute(query, (path,)).fetchall():
         if repeats != "none":
-            said = f"{decoded.digest} {split} {caption}" if repeats == "pairs" else _gist(caption)
+            said = f"{look} {split} {caption}" if repeats == "pairs" else _gist(caption)
             key = hashlib.blake2b(said.encode(), digest_size=12).digest()
             if not ledger.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, row)).rowcount:
                 ledger.execute(

@@ -31,14 +31,15 @@ IMAGE_NAMES = (
         "images",
     ),
 )
-IMAGE_ID_NAMES = ("image_id", "img_id", "photo_id", "image_url", "media")
+IMAGE_ID_NAMES = ("image_id", "img_id", "photo_id", "id", "image_url", "url", "media")
 CAPTION_NAMES = ("caption", "text", "description", "captions", "caption_text", "sentence", "sentences", "alt_text")
-FLICKR_LINE = re.compile(r"([^\t]+\.\w+)#\d+[\t ](.*)")
+FLICKR_PICTURE_FOLDERS = ("Flicker8k_Dataset", "Flickr8k_Dataset", "flickr30k-images", "flickr30k_images")
+FLICKR_LINE = re.compile(r"([^\t,;]+\.\w+)#\d+[\t ](.*)")
 
 
 def read_pairs_table(path: Path, options: ReadOptions) -> Iterator[Record]:
     columns = {
-        "image": Column(IMAGE_NAMES, "--image-column", options.image_column, last_resorts=(*IMAGE_ID_NAMES, "id")),
+        "image": Column(IMAGE_NAMES, "--image-column", options.image_column, last_resorts=IMAGE_ID_NAMES),
         "caption": Column(
             CAPTION_NAMES,
             "--caption-column",
@@ -47,7 +48,9 @@ def read_pairs_table(path: Path, options: ReadOptions) -> Iterator[Record]:
         ),
     }
     if not options.ignore_splits:
-        columns["split"] = Column(("split",), "--split-column", options.split_column, required=False)
+        columns["split"] = Column(
+            ("split",), "--split-column", options.split_column, required=False, last_resorts=("partition", "subset")
+        )
     rows = read_table(
         path, columns, encoding=options.encoding, sheet=options.sheet, keep_broken=True, guess_header=_pair_header
     )
@@ -60,11 +63,10 @@ def read_pairs_table(path: Path, options: ReadOptions) -> Iterator[Record]:
 
 def _pair_header(cells: Cells) -> Cells | None:
     """Two cells of which one names a picture need no header."""
-    if len(cells) != 2 or not all(cells):
-        return None
-    return {(True, False): ["image", "caption"], (False, True): ["caption", "image"]}.get(
-        (is_picture_name(cells[0]), is_picture_name(cells[1]))
-    )
+    is_picture = [is_picture_name(cell) for cell in cells]
+    if sorted(is_picture) == [False, True]:
+        return ["image" if named else "caption" for named in is_picture]
+    return [] if any(is_picture) else None
 
 
 def read_flickr(path: Path, options: ReadOptions) -> Iterator[Record]:
@@ -91,18 +93,15 @@ def read_flickr(path: Path, options: ReadOptions) -> Iterator[Record]:
 
 def flickr_folders(path: Path) -> list[Path]:
     """The archives unpack the pictures beside the folder of texts."""
-    return [
-        folder
-        for folder in _beside_parent(path)
-        if re.match(r"(?i)flicke?r_?(8|30)k[-_]?(dataset|images)", folder.name)
-    ]
+    return [folder for name in FLICKR_PICTURE_FOLDERS if (folder := path.parent.parent / name).is_dir()]
 
 
 def read_coco(path: Path, options: ReadOptions) -> Iterator[Record]:
     folder = next(iter(coco_folders(path)), path.parent)
+    content = read_text(path, options.encoding).encode()
     with _json_layout(path, "COCO caption"):
-        names = {str(image["id"]): image.get("file_name") for image in _json_items(path, "images.item")}
-        for number, annotation in enumerate(_json_items(path, "annotations.item"), 1):
+        names = {str(image["id"]): image.get("file_name") for image in _json_items(content, "images.item")}
+        for number, annotation in enumerate(_json_items(content, "annotations.item"), 1):
             image_id = str(annotation["image_id"])
             problem = None if image_id in names else Problem("missing_picture", f'"images" has no id {image_id}.')
             place = f"{path.name} annotation {number}"
@@ -113,15 +112,16 @@ def read_coco(path: Path, options: ReadOptions) -> Iterator[Record]:
 def coco_folders(path: Path) -> list[Path]:
     """annotations/captions_train2017.json goes with train2017/ or images/train2017/."""
     part = path.stem.removeprefix("captions_")
-    if path.parent.name.lower() != "annotations":
+    if path.parent.name.lower() != "annotations" or not part.isalnum():
         return []
     root = path.parent.parent
     return [folder for folder in (root / part, root / "images" / part, root / "images") if folder.is_dir()][:1]
 
 
 def read_karpathy(path: Path, options: ReadOptions) -> Iterator[Record]:
+    content = read_text(path, options.encoding).encode()
     with _json_layout(path, "Karpathy split"):
-        for number, image in enumerate(_json_items(path, "images.item"), 1):
+        for number, image in enumerate(_json_items(content, "images.item"), 1):
             place = f"{path.name} image {number}"
             name = "/".join(filter(None, [image.get("filepath"), image["filename"]]))
             split = None if options.ignore_splits else split_named(image.get("split", ""), place)
@@ -147,15 +147,9 @@ def instagram_folders(path: Path) -> list[Path]:
     return [top.parent / "media"] if top.name in {"your_instagram_activity", "content"} else []
 
 
-def _beside_parent(path: Path) -> list[Path]:
-    return sorted(folder for folder in path.parent.parent.glob("[Ff]lick*") if folder.is_dir())
-
-
-def _json_items(path: Path, prefix: str) -> Iterator[Any]:
-    """Streams an array, since COCO's and Karpathy's files take gigabytes once parsed whole."""
-    with path.open("rb") as stream:
-        stream.seek(3 if stream.read(3) == b"\xef\xbb\xbf" else 0)
-        yield from ijson.items(stream, prefix)
+def _json_items(content: bytes, prefix: str) -> Iterator[Any]:
+    """One item at a time, since COCO's and Karpathy's files take gigabytes once parsed whole."""
+    return ijson.items(content, prefix, use_float=True)
 
 
 def _caption(value: Any) -> str:
@@ -168,7 +162,7 @@ def _json_layout(path: Path, kind: str) -> Iterator[None]:
         yield
     except (ijson.JSONError, ValueError) as error:
         cause = str(error).splitlines()[0]
-        raise UserError(f"{path} is not valid UTF-8 JSON ({cause}). Download or export it again.") from error
+        raise UserError(f"{path} is not valid JSON ({cause}). Download or export it again.") from error
     except (KeyError, TypeError, AttributeError) as error:
         cause = f"an entry lacks {error}" if isinstance(error, KeyError) else "an entry has another shape"
         raise UserError(f"{path} is not a {kind} file: {cause}. Name its kind with --layout.") from error

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from captionzoo.data_pipeline.pictures import is_picture_name, visible_files
 from captionzoo.data_pipeline.prepared import is_prepared
 from captionzoo.data_pipeline.readers import layouts
 from captionzoo.data_pipeline.readers.records import ReadOptions, Record, split_in_name
-from captionzoo.data_pipeline.readers.sidecars import TEXT_SUFFIXES, read_sidecars
+from captionzoo.data_pipeline.readers.sidecars import is_text_name, pair_texts, read_sidecars, relative_names
 from captionzoo.data_pipeline.readers.tables import TABLE_SUFFIXES, MissingColumnError
 from captionzoo.errors import UserError, unknown_name
 
@@ -83,39 +82,51 @@ def find_source(source: str | os.PathLike, options: ReadOptions) -> Source:
 
 
 def _source_in(folder: Path, options: ReadOptions) -> Source:
-    files = [str(file) for file in visible_files(folder)]
-    pictures = {name.lower() for name in files if is_picture_name(name)}
-    stems = pictures | {name.rpartition(".")[0] for name in pictures}
-    beside_picture = {name for name in files if name.lower().rpartition(".")[0] in stems}
-    has_sidecars = any(
-        name.lower().endswith(TEXT_SUFFIXES) and (name in beside_picture or "captions_resized_1M" in name)
-        for name in files
+    sidecars = Source("sidecar", folder, [folder], options)
+    if options.layout == "sidecar":
+        return sidecars
+    names = relative_names(folder)
+    pairs = pair_texts(names)
+    texts = set(pairs.values()) - {None}
+    stems = {name.rpartition(".")[0] for name in pairs}  # cat.json beside cat.jpg describes that picture only
+    candidates = [
+        name
+        for name in names
+        if name not in texts and name.rpartition(".")[0] not in stems and _may_hold_captions(name)
+    ]
+    candidates.sort(key=lambda name: (is_text_name(name), name.count("/")))
+    found, misses = _caption_files([folder / name for name in candidates[:MAX_CAPTION_FILES_TRIED]], options)
+    if found and texts and not options.layout:
+        raise UserError(
+            f"{folder} holds both {next(iter(found)).name} and text files beside the pictures. Name that file as the "
+            "source, or pass --layout sidecar."
+        )
+    if found:
+        return _one_source(folder, found, options)
+    if misses and not texts:
+        raise misses[0]
+    if texts or (not pairs and any(map(is_text_name, names))):
+        return sidecars
+    raise UserError(
+        f"{folder} holds {len(pairs):,} pictures and no captions. Name the caption file instead, with --images "
+        "for the pictures' folder, or put a .txt file beside each picture."
     )
-    candidates = [Path(name) for name in files if name not in beside_picture and _may_hold_captions(name)]
-    candidates.sort(key=lambda file: (file.suffix.lower() == ".txt", len(file.parts)))
-    found: dict[Path, str] = {}
-    misses: list[MissingColumnError] = []
-    for file in [] if options.layout == "sidecar" else candidates[:MAX_CAPTION_FILES_TRIED]:
+
+
+def _caption_files(files: list[Path], options: ReadOptions) -> tuple[dict[Path, str], list[UserError]]:
+    """The files that hold captions, with their layouts, and what each other table lacks."""
+    found, misses = {}, list[UserError]()
+    for file in files:
         layout = _layout_of(file)
         try:
             if layout == "table":
                 next(layouts.read_pairs_table(file, options), None)
+            if options.layout in {None, layout}:
+                found[file] = layout
         except MissingColumnError as miss:
-            if file.suffix.lower() not in {".txt", ".json"}:
+            if not is_text_name(file.name):
                 misses.append(miss)
-            continue
-        if options.layout in {None, layout}:
-            found[file] = layout
-    if found:
-        return _one_source(folder, found, options)
-    if misses and not has_sidecars:
-        raise misses[0]
-    if has_sidecars or options.layout == "sidecar" or (not pictures and any(n.endswith(".txt") for n in files)):
-        return Source("sidecar", folder, [folder], options)
-    raise UserError(
-        f"{folder} holds {len(pictures):,} pictures and no captions. Name the caption file instead, with --images "
-        "for the pictures' folder, or put a .txt file beside each picture."
-    )
+    return found, misses
 
 
 def _one_source(folder: Path, found: dict[Path, str], options: ReadOptions) -> Source:
@@ -137,7 +148,7 @@ def _one_source(folder: Path, found: dict[Path, str], options: ReadOptions) -> S
 
 def _may_hold_captions(name: str) -> bool:
     suffix = name[name.rfind(".") :].lower()
-    skipped = r"(?i)\.lemma\.token|captions_resized_1M|_UTC[^/\\]*$|(instances|person_keypoints)_[^/\\]*$"
+    skipped = r"(?i)\.lemma\.token|(_UTC|instances_|person_keypoints_|image_info_)[^/]*$"
     return (suffix in TABLE_SUFFIXES or suffix == ".token") and not re.search(skipped, name)
 
 
@@ -145,7 +156,7 @@ def _layout_of(file: Path) -> str:
     with file.open("rb") as stream:
         head = stream.read(SNIFFED_BYTES).replace(b"\0", b"").decode("ascii", "ignore").lstrip()  # also fits UTF-16
     if file.suffix.lower() != ".json":
-        return "flickr" if layouts.FLICKR_LINE.match(head) else "table"
+        return "flickr" if any(map(layouts.FLICKR_LINE.match, head.splitlines()[:5])) else "table"
     if re.fullmatch(r"posts_\d+", file.stem) and '"media"' in head:
         return "instagram"
     if head.startswith("{") and re.search(r'"(images|annotations)"\s*:\s*\[\s*\{', head):

@@ -21,8 +21,10 @@ JSON_SUFFIXES = frozenset({".jsonl", ".ndjson", ".json"})
 TABLE_SUFFIXES = SPREADSHEET_SUFFIXES | JSON_SUFFIXES | {".csv", ".tsv", ".tab", ".txt"}
 DELIMITERS = ",\t;|"
 HEADER_WITHIN_ROWS = 50
+_NO_DELIMITER = "\uffff"
 
 Cells = list[str]
+# Names the columns from a row of data: None for a row that is not data, [] for one that does not tell.
 HeaderGuess = Callable[[Cells], Cells | None]
 
 
@@ -77,6 +79,8 @@ def read_table(
     path = Path(path)
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
+    if not path.stat().st_size:
+        raise MissingColumnError(f"{path} is empty.")
     if path.suffix.lower() in SPREADSHEET_SUFFIXES:
         rows = _spreadsheet_rows(path, columns, sheet, guess_header)
     elif path.suffix.lower() in JSON_SUFFIXES:
@@ -107,7 +111,10 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 def _open_text(path: Path, encoding: str | None) -> TextIO:
     if not encoding:
         content = path.read_bytes()
-        encoding = chardet.detect(content, max_bytes=len(content) + 1, prefer_superset=True)["encoding"]
+        era = chardet.EncodingEra.MODERN_WEB  # with DOS and Mac code pages to choose from, it often picks one wrongly
+        encoding = chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1, prefer_superset=True)[
+            "encoding"
+        ]
     if not encoding:
         raise MissingColumnError(f"{path} is not a text file. Save the table as CSV, .xlsx or JSON lines.")
     return path.open(encoding=encoding)
@@ -162,12 +169,15 @@ def _find_header(top: list[Cells], columns: Mapping[str, Column], guess_header: 
     for index, cells in enumerate(top):
         if not any(cells):
             continue
-        if guess_header and (guessed := guess_header(cells)) and not _missing(guessed, columns):
+        guessed = guess_header(cells) if guess_header else None
+        if guessed and not _missing(guessed, columns):
             return _Header(0, guessed, index, False)
         header = _Header(len(_missing(cells, columns)), cells, index, _names_a_column(cells, columns))
         if not header.missing:
             return header
         candidates.append(header)
+        if guessed is not None:
+            break  # a header further down would leave this row out
     return min(candidates, key=_nearness)
 
 
@@ -178,7 +188,7 @@ def _names_a_column(cells: Cells, columns: Mapping[str, Column]) -> bool:
 
 
 def _nearness(header: _Header) -> tuple[int, int]:
-    return header.missing, -sum(map(bool, header.cells))
+    return header.missing, -min(2, sum(map(bool, header.cells)))  # a title has one cell
 
 
 def _rows_under(
@@ -212,7 +222,12 @@ def _spreadsheet_rows(
             if sheet and sheet not in workbook.sheet_names:
                 raise unknown_name("--sheet", sheet, workbook.sheet_names)
             grids = {
-                name: [list(map(_text, cells)) for cells in workbook.get_sheet_by_name(name).to_python(False)]
+                name: [
+                    list(map(_text, cells))
+                    for cells in workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                        skip_empty_area=False
+                    )
+                ]
                 for name in ([sheet] if sheet else workbook.sheet_names)
             }
     except CalamineError as error:
@@ -230,12 +245,18 @@ def _delimited_rows(
 ) -> Iterator[Row]:
     lines = read_lines(path, encoding)
     top = list(itertools.islice(lines, HEADER_WITHIN_ROWS))
-    headers = {mark: _find_header(list(_split_lines(top, mark)), columns, guess_header) for mark in DELIMITERS}
-    # Among separators that fit equally, a one-column table's own suffix decides.
-    preferred = "\t" if path.suffix.lower() in {".tsv", ".tab"} else ","
-    mark = min(headers, key=lambda mark: (*_nearness(headers[mark]), mark != preferred))
+    grids = {mark: list(_split_lines(top, mark)) for mark in DELIMITERS}
+    headers = {mark: _find_header(grid, columns, guess_header) for mark, grid in grids.items()}
+
+    def misfit(mark: str) -> tuple[int, ...]:
+        width = len(headers[mark].cells)
+        rows_as_wide = sum(len(cells) == width > 1 for cells in grids[mark])
+        return headers[mark].missing, not headers[mark].written, -rows_as_wide, -width
+
+    mark = min(DELIMITERS, key=misfit)
     width = len(headers[mark].cells)
-    grid = _split_lines(itertools.chain(top, lines), mark if width > 1 else "\0")
+    # In a table of one column, a comma is part of the text.
+    grid = _split_lines(itertools.chain(top, lines), mark if width > 1 else _NO_DELIMITER)
     return _rows_under(path, headers[mark], grid, columns, width)
 
 
@@ -264,6 +285,10 @@ def _json_rows(path: Path, columns: Mapping[str, Column], encoding: str | None) 
     entries = _json_entries(path, encoding)
     top = list(itertools.islice(entries, HEADER_WITHIN_ROWS))
     header = list(dict.fromkeys(name for _, _, entry in top if isinstance(entry, dict) for name in entry))
+    if not header:
+        raise MissingColumnError(
+            f"{path} is not valid JSON lines or a JSON array: it has no objects with named values."
+        )
     names = {key: [header[position] for position in found] for key, found in _positions(path, header, columns).items()}
     for unit, number, entry in itertools.chain(top, entries):
         if not isinstance(entry, dict):
