@@ -1,6 +1,18 @@
 """What this machine is fastest at."""
 
+import os
+
 from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
+
+
+def tune_xla() -> None:
+    """Has XLA hand matrix products to oneDNN, without which bfloat16 is no faster than float32.
+
+    XLA reads its flags once, so this must come before TensorFlow first computes. A user's own flags are left alone.
+    """
+    if cpu_features.get("AVX512BF16"):
+        flags = "--xla_cpu_use_onednn --xla_cpu_experimental_onednn_custom_call --xla_cpu_prefer_vector_width=512"
+        os.environ.setdefault("XLA_FLAGS", flags)
 
 
 def on_gpu() -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from captionzoo.checkpoints.run_folder import Description, Progress, Run
 from captionzoo.errors import UsageError, UserError, unknown_name
-from captionzoo.hardware import fastest_precision
+from captionzoo.hardware import fastest_precision, tune_xla
 from captionzoo.trainers.config import Budget, TrainingConfig, typed_settings
 from captionzoo.trainers.job import Job, Request
 from captionzoo.zoo.registry import PRESETS, architecture
@@ -20,7 +20,7 @@ from captionzoo.zoo.registry import PRESETS, architecture
 log = logging.getLogger(__name__)
 
 # Each has a dataclass `Options`, `plan(request) -> Job` and `evaluate(run, data, split, ...) -> dict`.
-TASKS = {"caption": "captions.task", "emotion": "emotions.task"}
+TASKS = {"caption": "captions.task", "emotion": "emotions.task", "meme": "memes.task"}
 MIN_DEFAULT_STEPS = 300  # a preset's epochs over a few hundred pairs would be a handful of steps
 
 
@@ -67,6 +67,7 @@ def train(
         raise UserError(f"There is no file or folder {data}. Check the path given as --data.")
     parent = None if start_from is None else Run.find(None if start_from == "bundled" else start_from, task_name)
 
+    tune_xla()
     run = Run(out)
     with run.claimed():
         request, asked = _resolve(model, preset, settings or {}, Path(data), reading or {}, parent, run)

@@ -36,6 +36,7 @@ class Options:
     views: int = 1  # cached augmentations of each picture, for a backbone
     augment: float = 1.0  # strength of cropping and recolouring pixels; 0 turns off mirroring too
     word_dropout: float = 0.2
+    sampled_softmax: bool = True
 
     def __post_init__(self) -> None:
         if min(self.grid, self.views) < 1 or self.word_dropout >= 1:
@@ -72,7 +73,7 @@ def plan(request: Request) -> Job:
     rows = CaptionRows(data, "train", preprocessing.vocabulary, config.max_tokens)
     source = picture_source(data, "train", preprocessing, config.picture_size, options.augment, options.views)
     batch_plan = BatchPlan(rows.lengths, training.batch_size, training.buckets, training.seed)
-    batches = CaptionBatches(rows, source, batch_plan, training.seed, options.word_dropout)
+    batches = CaptionBatches(rows, source, batch_plan, training.seed, options.word_dropout, options.sampled_softmax)
     validation = None
     if len(data.split("validation").pictures):
         validation = held_out_batches(data, "validation", preprocessing, config, training.batch_size)

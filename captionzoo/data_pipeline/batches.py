@@ -12,6 +12,7 @@ from captionzoo.data_pipeline.features import FeatureStore
 from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan, drop_words, pack_texts
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import PreparedData
+from captionzoo.data_pipeline.shortlist import shortlist_targets
 from captionzoo.data_pipeline.vocabulary import Vocabulary
 
 ROW_PERCENTILE = 98  # a picture with more text than this takes several rows, instead of lengthening everyone's
@@ -77,7 +78,7 @@ class CaptionRows:
     def __init__(self, data: PreparedData, split_name: str, vocabulary: Vocabulary, max_tokens: int) -> None:
         split = data.split(split_name)
         references = split.references()
-        self.max_tokens = max_tokens
+        self.max_tokens, self.vocabulary_size = max_tokens, len(vocabulary)
         self._tokens, self._token_offsets = split.tokens, split.token_offsets
         if vocabulary != data.vocabulary:
             encoded = [vocabulary.encode(text) for text in itertools.chain.from_iterable(references)]
@@ -120,6 +121,7 @@ class CaptionBatches:
     plan: BatchPlan
     seed: int | None = None
     word_dropout: float = 0.0
+    sampled_softmax: bool = False
 
     @property
     def batches_per_epoch(self) -> int:
@@ -131,6 +133,8 @@ class CaptionBatches:
         if self.seed is None:
             return text | {"pictures": self.source.plain(self.rows.pictures[rows])}
         rng = np.random.default_rng([self.seed, index, 1])
+        if self.sampled_softmax:
+            text |= shortlist_targets(text["targets"], self.rows.vocabulary_size, rng)
         return text | {
             "pictures": self.source.varied(self.rows.pictures[rows], self.rows.may_mirror[rows], rng),
             "tokens": drop_words(text["tokens"], self.word_dropout, rng),

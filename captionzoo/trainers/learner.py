@@ -1,8 +1,10 @@
 """A model with its optimizer and averaged weights, and the compiled functions that move them."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
@@ -43,15 +45,24 @@ class Learner:
         compiled = partial(tf.function, autograph=False, jit_compile=xla)
         self._gradients = compiled(self.gradients)
         self._update = compiled(self.update)
+        self._add = compiled(_add)
+        # A small model's kernels are too short to spread over cores, so two batches run abreast instead. Not where
+        # a forward pass changes state (dropout's seeds), whose order would then be left to chance.
+        self._abreast = 1 if on_gpu() or model.non_trainable_variables else 2
+        self._helper = ThreadPoolExecutor(1)
         self.measure = Measurer(model, loss, self.constants, xla).measure
         self._swap = tf.function(self._swap_with_averages, autograph=False)
 
     def step(self, batches: Sequence[Batch], learning_rate: float) -> Sums:
-        gradients, sums = self._gradients(batches[0])
-        for batch in batches[1:]:
-            gradients, sums = tf.nest.map_structure(tf.add, (gradients, sums), self._gradients(batch))
-        self._update(gradients, sums[1], np.float32(learning_rate))
-        return Sums(*sums.numpy().tolist())
+        """Accumulates the batches' gradients, always in the same order, and takes one step."""
+        held: list[tuple[list[Tensor], Tensor]] = []
+        for start in range(0, len(batches), self._abreast):
+            if len(held) > 1:
+                held = [self._add(held)]
+            first, *others = batches[start : start + self._abreast]
+            running = [self._helper.submit(self._gradients, batch) for batch in others]
+            held += [self._gradients(first), *(job.result() for job in running)]
+        return Sums(*self._update(held, np.float32(learning_rate)).numpy().tolist())
 
     def gradients(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
         with tf.GradientTape() as tape:
@@ -61,14 +72,17 @@ class Learner:
         gradients = tape.gradient(scaled, self.model.trainable_weights, unconnected_gradients="zero")
         return [tf.convert_to_tensor(gradient) for gradient in gradients], tf.stack(sums)
 
-    def update(self, gradients: list[Tensor], count: Tensor, learning_rate: Tensor) -> None:
+    def update(self, parts: list[tuple[list[Tensor], Tensor]], learning_rate: Tensor) -> Tensor:
+        gradients, sums = _add(parts)
         self.optimizer.learning_rate = learning_rate
+        count = Sums(*tf.unstack(sums)).count
         self.optimizer.apply([gradient / count for gradient in gradients])
         # A short memory at first, or a short run would end close to its random start.
         steps = tf.cast(self.optimizer.iterations, "float32")
         decay = tf.minimum(self.config.averaging, steps / (steps + 9))
         for average, weight in zip(self.averages, self.model.trainable_weights, strict=True):
             average.assign(decay * average + (1 - decay) * weight)
+        return sums
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -99,3 +113,7 @@ class Learner:
             | {f"average/{name}": averages.get(id(variable), variable) for name, variable in variables.items()}
             | {f"optimizer/{index}": variable for index, variable in enumerate(self.optimizer.variables)}
         )
+
+
+def _add(parts: list[Any]) -> Any:
+    return tf.nest.map_structure(lambda *tensors: tf.add_n(tensors), *parts)

@@ -39,6 +39,8 @@ def cross_entropy(
 
 def next_token_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
     real = batch["targets"] != PAD
+    if "shortlist" in batch:
+        outputs = ops.cast(outputs, "float32") + batch["shortlist_log_weights"]
     first_tokens = real & (batch["positions"] == 0)
     return cross_entropy(
         outputs, batch["targets"], real, first_tokens, smoothing=smoothing, training=training, miss=UNKNOWN

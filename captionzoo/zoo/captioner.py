@@ -10,7 +10,7 @@ from keras import ops
 from captionzoo.data_pipeline.fourier import fourier_features
 from captionzoo.errors import UsageError, unknown_name
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
-from captionzoo.zoo.layers import Composite, Linear, layer_norm
+from captionzoo.zoo.layers import Composite, Linear, TiedEmbedding, layer_norm
 
 SOURCES = ("pixels", "cnn", "backbone")
 
@@ -103,6 +103,22 @@ class Captioner(Generator):
     def __init__(self, config: CaptionerConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
         self.grid = PictureGrid(config)
+        self.words = TiedEmbedding(config.vocabulary_size, config.width)
+        self.final_norm = layer_norm()
+
+    def decode(self, memory: Any, tokens: Tensor, positions: Tensor) -> Tensor:
+        """Like `score`, but stops at the vectors [pictures, length, width] that logits are made from."""
+        raise NotImplementedError
+
+    def logits(self, hidden: Tensor, shortlist: Tensor | None = None) -> Tensor:
+        return self.words.logits(self.final_norm(hidden), shortlist)
+
+    def score(self, memory: Any, tokens: Tensor, positions: Tensor) -> Tensor:
+        return self.logits(self.decode(memory, tokens, positions))
+
+    def call(self, batch: Batch, training: bool = False) -> Tensor:
+        """A training batch may carry a `shortlist` of the only words to score."""
+        return self.logits(self.decode(self.encode(batch), batch["tokens"], batch["positions"]), batch.get("shortlist"))
 
     def example_batch(self) -> Batch:
         config, fourier = self.config, self.config.fourier()

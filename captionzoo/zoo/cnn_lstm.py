@@ -11,7 +11,7 @@ from keras import ops
 
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.layers import CrossAttention, Linear, TiedEmbedding, layer_norm
+from captionzoo.zoo.layers import CrossAttention, Linear, layer_norm
 from captionzoo.zoo.presets import captioner_presets
 
 
@@ -50,7 +50,6 @@ class CnnLstm(Captioner):
 
     def __init__(self, config: CnnLstmConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
-        self.words = TiedEmbedding(config.vocabulary_size, config.width)
         self.word_norm = layer_norm()
         self.word_gates = Linear(4 * config.units)
         self.picture_gates = Linear(4 * config.units)
@@ -58,7 +57,6 @@ class CnnLstm(Captioner):
         self.narrow = Linear(config.width)
         self.attention = CrossAttention(config.width, config.heads, config.dropout) if config.attention else None
         self.dropout = keras.layers.Dropout(config.dropout)
-        self.final_norm = layer_norm()
 
     def encode(self, inputs: Batch) -> dict[str, Any]:
         grid = self.grid(inputs["pictures"], inputs["fourier"])
@@ -67,8 +65,8 @@ class CnnLstm(Captioner):
             memory["keys_values"] = self.attention.read(grid)
         return memory
 
-    def score(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
-        return self._logits(memory, self.lstm(self._cell_inputs(memory, tokens, positions)))
+    def decode(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
+        return self._look(memory, self.lstm(self._cell_inputs(memory, tokens, positions)))
 
     def prefill(self, memory: dict[str, Any], beams: int, length: int) -> tuple[Any, Any]:
         empty = ops.zeros((ops.shape(memory["gates"])[0], beams, self.config.units), self.compute_dtype)
@@ -77,14 +75,12 @@ class CnnLstm(Captioner):
     def step(self, context: Any, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:
         positions = ops.broadcast_to(position, ops.shape(tokens))
         hidden, cache = self.lstm.cell(self._cell_inputs(context, tokens, positions), cache)
-        return self._logits(context, hidden), cache
+        return self.logits(self._look(context, hidden)), cache
 
     def _cell_inputs(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
         gates = self.word_gates(self.word_norm(self.words(tokens))) + memory["gates"]
         return ops.concatenate([gates, ops.cast(positions > 0, gates.dtype)[..., None]], axis=-1)
 
-    def _logits(self, memory: dict[str, Any], hidden: Tensor) -> Tensor:
+    def _look(self, memory: dict[str, Any], hidden: Tensor) -> Tensor:
         hidden = self.narrow(self.dropout(hidden))
-        if self.attention is not None:
-            hidden = self.attention(hidden, memory["keys_values"])
-        return self.words.logits(self.final_norm(hidden))
+        return hidden if self.attention is None else self.attention(hidden, memory["keys_values"])

@@ -50,8 +50,9 @@ class TiedEmbedding(keras.Layer):
     def call(self, tokens: Tensor) -> Tensor:
         return ops.cast(ops.take(self.table, tokens, axis=0), self.compute_dtype)
 
-    def logits(self, hidden: Tensor) -> Tensor:
-        return project(hidden, ops.transpose(ops.cast(self.table, self.compute_dtype)))
+    def logits(self, hidden: Tensor, shortlist: Tensor | None = None) -> Tensor:
+        rows = ops.cast(self.table, self.compute_dtype) if shortlist is None else self(shortlist)
+        return project(hidden, ops.transpose(rows))
 
 
 def split_heads(joined: Tensor, heads: int) -> Tensor:

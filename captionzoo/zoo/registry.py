@@ -36,6 +36,9 @@ ARCHITECTURES = {
         "emotion", "zoo.frozen_encoder:FrozenEncoder", "dense head on a pretrained encoder's sentence vectors"
     ),
     "bert": Architecture("emotion", "zoo.bert:Bert", "a BERT-family encoder, fine-tuned"),
+    "gru-attention": Architecture(
+        "meme", "zoo.gru_attention:GruAttention", "GRU encoder; GRU decoder that attends to the sentence and copies"
+    ),
 }
 
 

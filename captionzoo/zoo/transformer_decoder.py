@@ -7,7 +7,7 @@ from keras import ops
 
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
 from captionzoo.zoo.contracts import Tensor
-from captionzoo.zoo.layers import Composite, CrossAttention, FeedForward, SelfAttention, TiedEmbedding, layer_norm
+from captionzoo.zoo.layers import Composite, CrossAttention, FeedForward, SelfAttention, TiedEmbedding
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,15 @@ class TransformerCaptioner(Captioner):
 
     def __init__(self, config: TransformerConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
-        self.words = TiedEmbedding(config.vocabulary_size, config.width)
         self.places = TiedEmbedding(config.max_tokens + 1, config.width)
         self.decoder = [DecoderBlock(config) for _ in range(config.decoder_layers)]
-        self.final_norm = layer_norm()
 
-    def score(self, memory: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
+    def decode(self, memory: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
         hidden = self.words(tokens) + self.places(positions)
         visible = visible_within_text(positions)
         for block in self.decoder:
             hidden = block(hidden, memory, visible)
-        return self.words.logits(self.final_norm(hidden))
+        return hidden
 
     def prefill(self, memory: Tensor, beams: int, length: int) -> tuple[Any, Any]:
         heads = self.config.heads
@@ -67,4 +65,4 @@ class TransformerCaptioner(Captioner):
         for block, keys_values, block_cache in zip(self.decoder, context, cache, strict=True):
             hidden, block_cache = block.step(hidden, keys_values, block_cache, position)
             new_cache.append(block_cache)
-        return self.words.logits(self.final_norm(hidden)), new_cache
+        return self.logits(hidden), new_cache
