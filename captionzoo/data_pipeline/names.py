@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from captionzoo.errors import UserError, unknown_name
 
 MAX_REMEMBERED_WORDS = 200_000  # spaCy keeps every word that it meets, until the model is loaded again
@@ -41,7 +43,8 @@ def find_names(captions: list[str], model: str, labels: Sequence[str]) -> list[s
     if len(_pipeline(model).vocab) > MAX_REMEMBERED_WORDS:
         _pipeline.cache_clear()
     texts = (caption.replace(" & ", " and ") for caption in captions)  # or "glitz & glam" passes for a firm
-    return [_first_name(document, labels) for document in _pipeline(model).pipe(texts, batch_size=128)]
+    with threadpool_limits(1):  # threads gain nothing on such small matrices, and crawl on a busy machine
+        return [_first_name(document, labels) for document in _pipeline(model).pipe(texts, batch_size=128)]
 
 
 def _first_name(document: Any, labels: Sequence[str]) -> str:
