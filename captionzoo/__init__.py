@@ -10,11 +10,15 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 _HOMES = {
     "Captioner": "captions.captioner",
     "EmotionClassifier": "emotions.classifier",
+    "MemeCaptioner": "memes.captioner",
+    "MemeMaker": "memes.maker",
+    "make_meme": "memes.maker",
     "UserError": "errors",
     "load_image": "data_pipeline.pictures",
     "prepare": "data_pipeline.prepare",
     "train": "training",
     "evaluate": "training",
+    "export": "exporting",
 }
 __all__ = list(_HOMES)
 

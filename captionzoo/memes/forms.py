@@ -6,6 +6,7 @@ from dataclasses import dataclass
 EMOTIONS = ("joy", "sadness", "anger", "fear", "neutral")
 BREAK = " | "
 CHOICE = "prefer"
+PLAIN = "plain"  # the form of a caption that has no other
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ FORMS = {
     ),
     "change-my-mind": Form("X | change my mind", r"(.+ )?¦change my mind"),
     "that-feeling-when": Form("that feeling when | X", r"(that feel(ing)? when|tfw)\W* ¦.+"),
+    "are-you-kidding-me": Form("X | are you kidding me", r"(.+ )?¦are you kidding me"),
+    "nope": Form("X | nope nope nope", r"(.+? )??¦nope(\W+nope)+"),
+    "challenge-accepted": Form("X | challenge accepted", r"(.+ )?¦challenge accepted"),
+    "true-story": Form("X | true story", r"(.+ )?¦true story"),
+    "asking-for-a-friend": Form("X? | asking for a friend", r"(.+ )?¦asking for a friend"),
 }
 
 

@@ -1,0 +1,88 @@
+"""Writes meme captions with a trained run."""
+
+import math
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from captionzoo.checkpoints.compiled import CompiledSearch
+from captionzoo.checkpoints.run_folder import Run
+from captionzoo.data_pipeline.vocabulary import PAD
+from captionzoo.decoding.options import SearchOptions
+from captionzoo.errors import UserError, unknown_name
+from captionzoo.memes import words
+from captionzoo.memes.forms import FORMS, PLAIN
+from captionzoo.memes.judging import LOWEST_MERIT, Draft, last_resort, ranked, shortened
+from captionzoo.memes.lexicon import Lexicon, spell
+from captionzoo.zoo.contracts import ZooModel
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    form: str
+    last_resort: bool = False  # the sentence itself in a stock form, as no draft was faithful to it
+
+
+class MemeCaptioner:
+    """`search` options are SearchOptions' fields."""
+
+    def __init__(self, model: ZooModel, lexicon: Lexicon) -> None:
+        self.model, self.lexicon = model, lexicon
+        self.forms = list(lexicon.forms)
+        self.compiled = CompiledSearch(model, {})
+
+    @classmethod
+    def load(cls, run: str | Path | None = None) -> "MemeCaptioner":
+        """Loads a run's best weights; without a run, the bundled captioner."""
+        found = Run.find(run, "meme")
+        return cls(found.load_model(), Lexicon.of(found))
+
+    def captions(
+        self, sentence: str, emotion: str = "", forms: Collection[str] | None = None, **search: Any
+    ) -> list[Caption]:
+        """The best caption in each of the forms that suit the sentence, best first. There is always one."""
+        sentence = shortened(sentence, self.model.config.max_words)
+        source = words.split(sentence)
+        if not self.lexicon.can_read(source):
+            return [Caption(*last_resort(sentence, emotion, forms=()), last_resort=True)]
+        spare = Caption(*last_resort(sentence, emotion, FORMS if forms is None else forms), last_resort=True)
+        asked = [(sentence, emotion, form) for form in self.forms if forms is None or form in forms]
+        drafts = [draft for found in self.drafts(asked, **search) for draft in found]
+        best: dict[str, Caption] = {}
+        # With no stock form to fall back on, an unlikely draft is still better than none.
+        for draft in ranked(drafts, source, self.lexicon, -math.inf if spare.form == PLAIN else LOWEST_MERIT):
+            best.setdefault(draft.form, Caption(draft.text, draft.form))
+        return list(best.values()) or [spare]
+
+    def drafts(self, asked: Sequence[tuple[str, str, str | None]], seed: int = 0, **search: Any) -> list[list[Draft]]:
+        """For each sentence, emotion and form (None leaves it to the model), what the search finds, likeliest first."""
+        sentences = [words.split(sentence) for sentence, _, _ in asked]
+        if not all(sentences):
+            raise UserError("A sentence is empty. Give some words.")
+        inputs = self.lexicon.inputs(sentences, [emotion for _, emotion, _ in asked], self.model.config.max_words)
+        inputs["form"] = np.array([self._form_id(form) for _, _, form in asked], "int32")
+        seeds = np.array([zlib.crc32(repr(each).encode(), seed % 2**32) >> 1 for each in asked], "int32")
+        found = self.compiled(inputs, self.search_options(**search), seeds)
+        return [
+            [self._draft(tokens, score, sentence) for tokens, score in beams]
+            for sentence, beams in zip(sentences, found, strict=True)
+        ]
+
+    def search_options(self, **search: Any) -> SearchOptions:
+        """Scores are plain log-probabilities, the form's included, so that drafts in different forms compare."""
+        own = {"beams": 4, "min_length": 3, "max_length": self.model.config.max_words, "length_penalty": 0.0}
+        return SearchOptions(**own | {"no_repeat": 0} | search)
+
+    def _form_id(self, form: str | None) -> int:
+        if form is not None and form not in self.forms:
+            raise unknown_name("form", form, self.forms)
+        return PAD if form is None else self.lexicon.forms[form]
+
+    def _draft(self, tokens: np.ndarray, score: float, sentence: list[str]) -> Draft:
+        pieces = self.lexicon.decode(tokens)
+        return Draft(spell(pieces, sentence), str(pieces[0]).strip("()"), pieces[1:], score)

@@ -1,0 +1,163 @@
+"""Chooses among drafts: likely ones that are well formed and keep what the sentence says."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+import regex
+
+from captionzoo.memes import words
+from captionzoo.memes.forms import BREAK, CHOICE, FORMS, PLAIN, recognise_form
+from captionzoo.memes.lexicon import BAR, Lexicon, Piece
+
+# Merit is a log-probability, less these costs. They were set on development sentences.
+LOST_WORD_COST = 1.5
+CUT_COST = 2.5
+LOWEST_MERIT = -6.5
+
+# These say "not" by themselves: "I can't sleep" is "one does not simply | sleep".
+NEGATING_FORMS = {"y-u-no", "one-does-not-simply", "that-would-be-great", "i-dont-always", "bad-time", CHOICE}
+BEFORE_BARE_VERB = {"y u no", "one does not simply", "I don't always", "could"}
+FIRST_PERSON = {"i", "i'm", "im", "i've", "am", "me", "my", "myself"}
+SECOND_PERSON = {"you", "you're", "you've", "your", "yourself"}
+CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
+NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm".split()}
+LAST_RESORTS = {
+    "joy": ("success", "feels good man"),
+    "sadness": ("bad-luck", "feels bad man"),
+    "anger": ("are-you-kidding-me", "are you kidding me"),
+    "fear": ("this-is-fine", "this is fine"),
+    "neutral": ("true-story", "true story"),
+    "?": ("asking-for-a-friend", "asking for a friend"),
+}
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    form: str
+    pieces: list[Piece]
+    log_probability: float
+
+    @property
+    def places(self) -> list[int]:
+        return [piece for piece in self.pieces if isinstance(piece, int)]
+
+
+def ranked(drafts: Iterable[Draft], sentence: Sequence[str], lexicon: Lexicon, lowest: float) -> list[Draft]:
+    """The drafts without a fault and of at least the `lowest` merit, best first."""
+    scored = [(merit(draft, sentence, lexicon), draft) for draft in drafts if not fault(draft, sentence, lexicon)]
+    return [draft for score, draft in sorted(scored, key=lambda pair: -pair[0]) if score >= lowest]
+
+
+def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
+    def matters(place: int) -> bool:
+        word = sentence[place].lower()
+        return words.is_content(word) and word not in lexicon.asides and not _negates(word)
+
+    kept = {sentence[place].lower() for place in draft.places}
+    cost = 0.0
+    for copied, run in groupby(range(len(sentence)), key=draft.places.__contains__):
+        places = list(run)
+        lost = 0 if copied else sum(matters(place) and sentence[place].lower() not in kept for place in places)
+        # "The post office closes" must not become "the post", nor "office closes".
+        splits_before = places[0] > 0 and matters(places[0]) and matters(places[0] - 1)
+        splits_after = places[-1] + 1 < len(sentence) and matters(places[-1]) and matters(places[-1] + 1)
+        cost += LOST_WORD_COST * lost**0.75 + CUT_COST * bool(lost) * (splits_before + splits_after)
+    return draft.log_probability - cost
+
+
+def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None:
+    """Why the draft cannot be used, however likely it is."""
+    places = draft.places
+    if not places or max(places) >= len(sentence):
+        return "copies nothing"
+    written = [piece if isinstance(piece, str) else sentence[piece] for piece in draft.pieces]
+    generated = {piece for piece in draft.pieces if isinstance(piece, str)}
+    copied = {sentence[place].lower() for place in places}
+    catchphrase = draft.form in FORMS and FORMS[draft.form].catchphrase
+    faults = {
+        "not in its form": len(draft.text.split(BREAK)) > 2 or (catchphrase and not _in_form(draft)),
+        "repeats itself": len(set(places)) < len(places) and draft.form != "everywhere",
+        "loses a name": any(word.lower() not in copied for word in _names(sentence, lexicon)),
+        "loses a negation": draft.form not in NEGATING_FORMS and _loses_negation(places, sentence, lexicon),
+        "mixes I and you": generated & SECOND_PERSON and copied & FIRST_PERSON,
+        "stops in mid-phrase": _stops_early(draft, sentence),
+        "has a verb in the wrong form": _misuses_a_verb([word for word in written if word != BAR], lexicon),
+    }
+    return next((name for name, found in faults.items() if found), None)
+
+
+def last_resort(sentence: str, emotion: str, forms: Collection[str]) -> tuple[str, str]:
+    """The sentence itself and its form: over a line that suits any sentence of that emotion, if `forms` allow it."""
+    form, line = LAST_RESORTS.get("?" if sentence.endswith("?") else emotion, LAST_RESORTS["neutral"])
+    text = regex.sub(r"(?<=\w)\.$", "", " ".join(word for word in sentence.split() if word != BAR))
+    return (f"{text}{BREAK}{line}", form) if form in forms else (text, PLAIN)
+
+
+def shortened(sentence: str, max_words: int) -> str:
+    """A sentence of more words and punctuation marks than that ends at its last whole clause, or else at a word."""
+    chunks = sentence.split()
+    if len(words.split(sentence)) <= max_words:
+        return " ".join(chunks)
+    ends = [end for end in range(1, min(max_words + 1, len(chunks))) if _fits(chunks[:end], max_words)]
+    pauses = [end for end in ends if chunks[end - 1][-1] in ".,;!?" or chunks[end].lower() in CLAUSE_OPENERS]
+    return " ".join(chunks[: max([end for end in pauses if 2 * end >= ends[-1]] or ends or [1])]).rstrip(",;")
+
+
+def _fits(chunks: list[str], max_words: int) -> bool:
+    return len(words.split(" ".join(chunks))) <= max_words
+
+
+def _negates(word: str) -> bool:
+    return bool(regex.fullmatch(words.NEGATION, word))
+
+
+def _in_form(draft: Draft) -> bool:
+    """With its own catchphrase, and its break."""
+    return BREAK in draft.text and recognise_form(draft.text) == draft.form
+
+
+def _names(sentence: Sequence[str], lexicon: Lexicon) -> list[str]:
+    """Capitalised words and codes such as ZX-4471b. A known word is no name for opening a sentence, or for shouting."""
+    return [
+        word
+        for before, word in pairwise([".", *sentence])
+        if words.is_content(word) and word.lower() not in lexicon.asides and word != word.lower()
+        if not lexicon.knows(word.removesuffix("'s")) or not (before[-1] in ".!?:" or word.isupper())
+    ]
+
+
+def _loses_negation(places: list[int], sentence: Sequence[str], lexicon: Lexicon) -> bool:
+    """A "not" is left out, and the word that it bears on is kept."""
+    for place, word in enumerate(sentence):
+        if _negates(word) and place not in places:
+            later = range(place + 1, len(sentence))
+            if next((at for at in later if sentence[at].lower() not in words.FUNCTION_WORDS), None) in places:
+                return True
+    return False
+
+
+def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:
+    """A line ends on "the" or "and", or on "is" or "with" where the sentence goes on."""
+    for piece, after in pairwise([*draft.pieces, BAR]):
+        if after == BAR and isinstance(piece, int):
+            word, following = sentence[piece].lower(), sentence[piece + 1 : piece + 2]
+            unfinished = word in f"{words.PREPOSITIONS} {words.AUXILIARIES}".split() or _negates(word)
+            goes_on = following and not words.is_punctuation(following[0]) and following[0] not in CLAUSE_OPENERS
+            if word in NEVER_LAST or (unfinished and goes_on):
+                return True
+    return False
+
+
+def _misuses_a_verb(written: list[str], lexicon: Lexicon) -> bool:
+    """As in "y u no ate", or "who wanteds"."""
+    for before, word, after in zip(["", *written], written, [*written[1:], ""], strict=False):
+        if after in (words.DROP_S, words.ADD_S):
+            if not lexicon.knows(words.join([word, after])):
+                return True
+        elif before in BEFORE_BARE_VERB:
+            inflected = regex.fullmatch(rf"{words.PAST}|.{{3,}}ing|.+[^su]s", word) or _negates(word)
+            if inflected or not (words.is_content(word) or word.lower() in ("be", "do", "have", "just")):
+                return True
+    return False

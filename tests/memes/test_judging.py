@@ -1,0 +1,55 @@
+import pytest
+
+from captionzoo.memes import words
+from captionzoo.memes.forms import FORMS, recognise_form
+from captionzoo.memes.judging import LAST_RESORTS, Draft, fault, last_resort, ranked, shortened
+from captionzoo.memes.lexicon import Lexicon, spell
+
+LEXICON = Lexicon(["my", "printer", "work", "works", "ate", "lunch", "ugh", "post", "office", "shut"], 0, [], ["ugh"])
+FINE = ["|", "this is fine"]
+
+
+def draft(sentence, form, pieces, log_probability=0.0):
+    return Draft(spell(pieces, words.split(sentence)), form, pieces, log_probability)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "form", "pieces", "expected"),
+    [
+        ("My printer never works", "y-u-no", [1, "|", "y u no", 3, "(-s)"], None),
+        ("My printer never works", "this-is-fine", [0, 1, 3, *FINE], "loses a negation"),
+        ("My printer never works", "y-u-no", [1, "|", "y u no", 3], "has a verb in the wrong form"),
+        ("My printer ate lunch", "y-u-no", [1, "|", "y u no", 2, 3], "has a verb in the wrong form"),
+        ("Quillon ate my lunch", "this-is-fine", [1, 2, 3, *FINE], "loses a name"),
+        ("Printer ate my lunch", "this-is-fine", [1, 2, 3, *FINE], None),
+        ("Printer ate my lunch", "this-is-fine", [0, 1, 2, *FINE], "stops in mid-phrase"),
+        ("Printer ate my lunch", "this-is-fine", [0, 1, 1, 3, *FINE], "repeats itself"),
+        ("Printer ate my lunch", "y-u-no", [0, 1, 2, 3, *FINE], "not in its form"),
+        ("I ate my lunch", "this-is-fine", ["you", 1, 2, 3, *FINE], "mixes I and you"),
+    ],
+)
+def test_faults(sentence, form, pieces, expected):
+    assert fault(draft(sentence, form, pieces), words.split(sentence), LEXICON) == expected
+
+
+def test_a_draft_that_keeps_the_subject_beats_a_likelier_one_and_an_aside_costs_nothing():
+    sentence = "ugh post office shut"
+    cut, brief, whole = (
+        draft(sentence, "this-is-fine", [*places, *FINE], log_probability)
+        for places, log_probability in (([1, 3], -0.1), ([1, 2, 3], -2.0), ([0, 1, 2, 3], -2.5))
+    )
+    assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-9) == [brief, whole, cut]
+    assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-1) == []
+
+
+@pytest.mark.parametrize("emotion", LAST_RESORTS)
+def test_the_last_resort_keeps_the_sentence_and_names_its_form(emotion):
+    text, form = last_resort("Tea | time.", emotion, FORMS)
+    assert text.startswith("Tea time | ")
+    assert recognise_form(text) == (form if FORMS[form].catchphrase else None)
+    assert last_resort("Tea time.", emotion, forms=()) == ("Tea time", "plain")
+
+
+def test_a_long_sentence_ends_at_a_whole_clause():
+    assert shortened("I went to the shop and they had no milk at all", 8) == "I went to the shop"
+    assert shortened("one two three four five six", 4) == "one two three four"
