@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import textwrap
 import time
 from typing import Any
@@ -65,14 +66,20 @@ class Tracker:
 
 
 def _start_wandb(run: Run, project: str) -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # on by default, and read as it is imported
     try:
         import wandb
     except ImportError:
         raise UserError('--wandb needs its extra. In the checkout, run: pip install ".[wandb]"') from None
     # The same id for every sitting of a run, so that a resumed one goes on in the same charts.
     identity = hashlib.sha256(f"{run.folder.resolve()} {run.description.created}".encode()).hexdigest()[:16]
-    settings = run.description.config | run.description.training
+    began = run.description
+    config = {"model": began.model} | began.config | began.options | began.training
+    private = wandb.Settings(console="off", disable_git=True, save_code=False)
+    run.logs.mkdir(exist_ok=True)
     try:
-        return wandb.init(project=project, name=run.name, id=identity, resume="allow", dir=run.logs, config=settings)
+        return wandb.init(
+            project=project, name=run.name, id=identity, resume="allow", dir=run.logs, config=config, settings=private
+        )
     except wandb.Error as error:
         raise UserError(f"Weights & Biases did not start: {error}") from error
