@@ -19,6 +19,8 @@ _HOMES = {
     "train": "training",
     "evaluate": "training",
     "export": "exporting",
+    "score": "evaluation.scoring",
+    "compare": "captions.comparison",
 }
 __all__ = list(_HOMES)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,21 @@ from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError
 from captionzoo.storage import cache_folder
+
+
+@dataclass(frozen=True)
+class Options:
+    backbone: str = ""  # a hub name or folder; without one the model learns from pixels
+    grid: int = 4  # a backbone's patches are pooled to grid x grid
+    views: int = 1  # cached augmentations of each picture, for a backbone
+    feature_dropout: float = 0.3  # share of a backbone's features hidden in training
+    augment: float = 1.0  # strength of cropping and recolouring pixels; 0 turns off mirroring too
+    word_dropout: float = 0.2
+    sampled_softmax: bool = True
+
+    def __post_init__(self) -> None:
+        if min(self.grid, self.views) < 1 or max(self.word_dropout, self.feature_dropout) >= 1:
+            raise UsageError("grid and views must be 1 or more, and word_dropout and feature_dropout below 1.")
 
 
 def path_key(path: Path, *options: Any) -> str:
@@ -23,17 +39,18 @@ def open_data(data: Path, reading: dict[str, Any], picture_size: int) -> Prepare
         if reading:
             raise UsageError(f"{data} is prepared already, so give {', '.join(reading)} to `prepare` instead.")
         return PreparedData(data)
+    if for_text := reading.keys() & {"text_column", "label_column"}:
+        raise UsageError(f"{' and '.join(for_text)} is for tables of labelled text. See `captionzoo prepare --help`.")
     options = {"picture_size": picture_size} | reading
     return prepare(data, cache_folder() / "prepared" / path_key(data, options), **options)
 
 
 def picture_source(
-    data: PreparedData, split: str, preprocessing: CaptionPreprocessing, size: int, strength: float = 0, views: int = 1
+    data: PreparedData, split: str, preprocessing: CaptionPreprocessing, size: int, options: Options
 ) -> PictureSource:
     if preprocessing.backbone is None:
-        return Pixels(data, preprocessing.loaded_size, size, strength)
+        return Pixels(data, preprocessing.loaded_size, size, options.augment)
     from captionzoo.pretrained.extraction import ensure_features
 
-    return Features(
-        data, ensure_features(preprocessing.backbone, data.pictures(data.split(split).pictures), views), views
-    )
+    store = ensure_features(preprocessing.backbone, data.pictures(data.split(split).pictures), options.views)
+    return Features(data, store, options.views, options.feature_dropout)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from captionzoo.captions.data import open_data, path_key, picture_source
+from captionzoo.captions.data import Options, open_data, path_key, picture_source
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.batches import CaptionBatches, CaptionRows
 from captionzoo.data_pipeline.packing import BatchPlan
@@ -19,6 +19,7 @@ from captionzoo.evaluation.metrics import caption_metrics
 from captionzoo.trainers.job import Job, Request
 
 if TYPE_CHECKING:
+    from captionzoo.captions.captioner import Captioner
     from captionzoo.zoo.contracts import ZooModel
 
 log = logging.getLogger(__name__)
@@ -27,20 +28,6 @@ CROP_ROOM = 1.5  # pictures are stored this much larger than the model's input, 
 BACKBONE_THUMBNAIL = 96  # a backbone reads the originals; this is `prepare`'s default, so the cache is shared
 LENGTH_PERCENTILE = 99.5
 SAMPLES = 8
-
-
-@dataclass(frozen=True)
-class Options:
-    backbone: str = ""  # a hub name or folder; without one the model learns from pixels
-    grid: int = 4  # a backbone's patches are pooled to grid x grid
-    views: int = 1  # cached augmentations of each picture, for a backbone
-    augment: float = 1.0  # strength of cropping and recolouring pixels; 0 turns off mirroring too
-    word_dropout: float = 0.2
-    sampled_softmax: bool = True
-
-    def __post_init__(self) -> None:
-        if min(self.grid, self.views) < 1 or self.word_dropout >= 1:
-            raise UsageError("grid and views must be 1 or more, and word_dropout below 1.")
 
 
 def plan(request: Request) -> Job:
@@ -71,13 +58,13 @@ def plan(request: Request) -> Job:
     config = request.model_class.Config(**request.model_settings | from_data)
 
     rows = CaptionRows(data, "train", preprocessing.vocabulary, config.max_tokens)
-    source = picture_source(data, "train", preprocessing, config.picture_size, options.augment, options.views)
+    source = picture_source(data, "train", preprocessing, config.picture_size, options)
     batch_plan = BatchPlan(rows.lengths, training.batch_size, training.buckets, training.seed)
     batches = CaptionBatches(rows, source, batch_plan, training.seed, options.word_dropout, options.sampled_softmax)
     validation = None
     if len(data.split("validation").pictures):
         validation = held_out_batches(data, "validation", preprocessing, config, training.batch_size)
-    origin = {"source": path_key(request.data), "reading": request.reading}
+    origin = {"data": str(request.data.resolve()), "source": path_key(request.data), "reading": request.reading}
     return Job(
         model_config=config,
         preprocessing=origin | preprocessing.to_json(),
@@ -102,6 +89,7 @@ class CaptionedSplit:
     captions: list[str]
     references: list[list[str]]
     figures: dict[str, Any]
+    captioner: "Captioner"
 
 
 def caption_split(
@@ -113,13 +101,8 @@ def caption_split(
     from captionzoo.trainers.losses import next_token_loss
 
     captioner = Captioner.load(run.folder)
-    config, stored = captioner.model.config, run.description.preprocessing
-    if not reading and not is_prepared(source) and stored.get("source") == path_key(source):
-        reading = stored["reading"]  # read any other way, its splits could differ from those of training
-    data = open_data(source, reading or {}, BACKBONE_THUMBNAIL if stored["backbone"] else stored["loaded_size"])
+    config, data = captioner.model.config, open_for_run(run, source, split, reading)
     pictures = data.split(split).pictures
-    if not len(pictures):
-        raise UserError(f"{source} has no pictures in its {split} split. Name another with --split.")
 
     batches = held_out_batches(data, split, captioner.preprocessing, config, BATCH_SIZES[-1])
     chunks = np.split(pictures, range(batches.plan.batch_size, len(pictures), batches.plan.batch_size))
@@ -128,14 +111,24 @@ def caption_split(
     forced = Measurer(captioner.model, next_token_loss, {"fourier": config.fourier()}).measure(batches)
     figures = {"split": split, "pictures": len(pictures)} | caption_metrics(captions, references, with_control=True)
     figures |= {"token_accuracy": forced["accuracy"], "loss": forced["loss"]}
-    return CaptionedSplit(data, pictures, captions, references, figures)
+    return CaptionedSplit(data, pictures, captions, references, figures, captioner)
+
+
+def open_for_run(run: Run, source: Path, split: str, reading: dict[str, Any] | None = None) -> PreparedData:
+    stored = run.description.preprocessing
+    if not reading and not is_prepared(source) and stored.get("source") == path_key(source):
+        reading = stored["reading"]  # read any other way, its splits could differ from those of training
+    data = open_data(source, reading or {}, BACKBONE_THUMBNAIL if stored["backbone"] else stored["loaded_size"])
+    if not len(data.split(split).pictures):
+        raise UserError(f"{source} has no pictures in its {split} split. Name another with --split.")
+    return data
 
 
 def held_out_batches(
     data: PreparedData, split: str, preprocessing: CaptionPreprocessing, config: Any, batch_size: int
 ) -> CaptionBatches:
     rows = CaptionRows(data, split, preprocessing.vocabulary, config.max_tokens)
-    source = picture_source(data, split, preprocessing, config.picture_size)
+    source = picture_source(data, split, preprocessing, config.picture_size, Options())
     return CaptionBatches(rows, source, BatchPlan(rows.lengths, batch_size, buckets=1, seed=0))
 
 

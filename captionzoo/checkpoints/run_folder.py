@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -125,6 +125,7 @@ class Run:
             raise UserError(f"{self.folder} is not a run folder and is not empty. Pass another --out.")
         if self.exists:
             _ = self.description  # refuses another program's run.json before anything is written
+        is_new = not self.folder.exists()
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.folder / LOCK)
         try:
@@ -139,6 +140,10 @@ class Run:
             yield
         finally:
             lock.release()
+            if is_new and not self.exists:  # refused before it began
+                (self.folder / LOCK).unlink(missing_ok=True)
+                with suppress(OSError):
+                    self.folder.rmdir()
 
     def begin(self, description: Description) -> None:
         write_versioned(self.folder / DESCRIPTION, "run", VERSION, asdict(description))

@@ -60,16 +60,23 @@ class Features:
     data: PreparedData
     store: FeatureStore
     views: int = 1
+    dropout: float = 0.0
 
     def plain(self, indices: np.ndarray) -> np.ndarray:
         return self._read(indices, np.zeros_like(indices))
 
     def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         views = rng.integers(self.views, size=len(indices))
-        return self._read(indices, np.where(may_mirror, views, views - views % 2))  # odd views are mirrored
+        features = self._read(indices, np.where(may_mirror, views, views - views % 2))  # odd views are mirrored
+        return drop_features(features, self.dropout, rng)
 
     def _read(self, indices: np.ndarray, views: np.ndarray) -> np.ndarray:
         return self.store.read([picture.digest for picture in self.data.pictures(indices)], views)
+
+
+def drop_features(features: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    kept = rng.integers(256, size=features.shape, dtype="uint8") >= round(share * 256)
+    return (features.view("uint16") * kept).view("float16")  # as integers, since float16 arithmetic is slow
 
 
 class CaptionRows:

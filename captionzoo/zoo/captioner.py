@@ -35,6 +35,8 @@ class CaptionerConfig:
             raise unknown_name("picture source", self.source, SOURCES)
         if min(self.width, self.heads, self.patch_size, self.picture_size, self.max_tokens) < 1:
             raise UsageError("width, heads, patch_size, picture_size and max_tokens must be 1 or more.")
+        if self.dropout >= 1:
+            raise UsageError("dropout must be below 1.")
         if self.width % self.heads:
             raise UsageError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
         if self.source != "backbone" and self.picture_size % self.cell_size:

@@ -17,6 +17,6 @@ def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
             "learning_rate": 5e-4,
             "epochs": 60,
         },
-        "frozen": {"width": 192, "learning_rate": 1e-3, "epochs": 12},
+        "frozen": {"width": 192, "accumulate": 1, "learning_rate": 1e-3, "epochs": 12},
     }
     return {name: settings | own.get(name, {}) for name, settings in shared.items()}
