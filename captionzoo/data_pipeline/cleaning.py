@@ -76,9 +76,9 @@ class Cleaning:
     def _unfit(self, caption: str) -> Problem | None:
         words = len(_WORD.findall(caption)) if self.min_words or self.max_words else 0
         if words < self.min_words or not caption:
-            return Problem("too_few_words", f"{words}; --min-words is {self.min_words}.")
+            return Problem("too_few_words", f"it has {words}; --min-words is {self.min_words}.")
         if 0 < self.max_words < words:
-            return Problem("too_many_words", f"{words}; --max-words is {self.max_words}.")
+            return Problem("too_many_words", f"it has {words}; --max-words is {self.max_words}.")
         if self.language and (other := other_language(caption, self.language, self.language_detector)):
             return Problem("other_language", other)
         return None

@@ -112,9 +112,11 @@ def prepare(
 
 
 def _check_ours(out: Path) -> None:
-    if is_prepared(out) and not (out / PREPARED_MARK).exists():
+    if not out.exists() or (out / PREPARED_MARK).exists():
+        return
+    if is_prepared(out):  # copied without its hidden files
         read_versioned(out / MANIFEST, "prepared", FORMAT_VERSION)
-    elif out.exists() and not (out / PREPARED_MARK).exists() and (out.is_file() or set(os.listdir(out)) - _LITTER):  # noqa: PTH208
+    elif out.is_file() or any(entry.name not in _LITTER for entry in out.iterdir()):
         raise UserError(f"{out} exists and was not made by captionzoo prepare. Pass a new or empty folder as --out.")
 
 
@@ -178,11 +180,7 @@ def _build(
             write_report(ledger, work, str(source), content, vocabulary, settings.picture_size)
     except sqlite3.Error as error:
         raise UserError(f"Cannot write to {work.parent} ({error}). Free some space, or delete that folder.") from error
-    return {
-        "picture_size": settings.picture_size,
-        "settings": dataclasses.asdict(settings),
-        **content,
-    }
+    return {"picture_size": settings.picture_size, "settings": dataclasses.asdict(settings), **content}
 
 
 def _why_dropped(ledger: sqlite3.Connection) -> str:

@@ -4,11 +4,11 @@ import hashlib
 import itertools
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,15 +75,9 @@ def drop_names(ledger: sqlite3.Connection, cleaning: Cleaning, workers: int | No
         """CREATE TABLE IF NOT EXISTS names AS
         SELECT caption, NULL AS name FROM rows WHERE reason IS NULL GROUP BY caption ORDER BY min(id)"""
     )
-    for batch in in_batches(
-        "looking for names",
-        partial(find_names, model=cleaning.spacy_model, labels=cleaning.names),
-        ledger.execute("SELECT caption, rowid FROM names WHERE name IS NULL"),
-        itemgetter(0),
-        count=single(ledger, "SELECT count(*) FROM names WHERE name IS NULL"),
-        batch_size=CAPTIONS_PER_BATCH,
-        workers=workers,
-    ):
+    look = partial(find_names, model=cleaning.spacy_model, labels=cleaning.names)
+    unchecked = "SELECT caption, rowid FROM names WHERE name IS NULL"
+    for batch in _over_query(ledger, unchecked, "looking for names", look, CAPTIONS_PER_BATCH, workers):
         with ledger:
             ledger.executemany("UPDATE names SET name = ? WHERE rowid = ?", [(name, row) for (_, row), name in batch])
     with ledger:
@@ -92,6 +86,14 @@ def drop_names(ledger: sqlite3.Connection, cleaning: Cleaning, workers: int | No
             """UPDATE rows SET reason = 'names', detail = name
             FROM names WHERE reason IS NULL AND name != '' AND names.caption = rows.caption"""
         )
+
+
+def _over_query(
+    ledger: sqlite3.Connection, query: str, label: str, function: Callable, batch_size: int, workers: int | None
+) -> Iterator[list[tuple[Any, Any]]]:
+    """Gives `function` the first column of the query's rows."""
+    count, rows = single(ledger, f"SELECT count(*) FROM ({query})"), ledger.execute(query)
+    return in_batches(label, function, rows, itemgetter(0), count=count, batch_size=batch_size, workers=workers)
 
 
 class Decoded(NamedTuple):
@@ -108,14 +110,9 @@ def decode_pictures(
         """CREATE TEMP TABLE undecoded AS
         SELECT path FROM rows WHERE reason IS NULL AND picture IS NULL GROUP BY path ORDER BY min(id)"""
     )
-    for batch in in_batches(
-        "decoding pictures",
-        partial(_decode_all, size=size, drop_grey=cleaning.drop_grey),
-        ledger.execute("SELECT path FROM undecoded"),
-        itemgetter(0),
-        count=single(ledger, "SELECT count(*) FROM undecoded"),
-        batch_size=PICTURES_PER_BATCH,
-        workers=workers,
+    decode = partial(_decode_all, size=size, drop_grey=cleaning.drop_grey)
+    for batch in _over_query(
+        ledger, "SELECT * FROM undecoded", "decoding pictures", decode, PICTURES_PER_BATCH, workers
     ):
         with ledger:
             for (path,), decoded in batch:

@@ -72,14 +72,14 @@ def test_one_accent_far_down_a_long_file_is_read_rightly(tmp_path):
 def test_a_spreadsheet_keeps_ids_and_needs_a_choice_between_sheets(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes"])
-    for name, rows in {"May": [(17, "NA"), ("007", 2024)], "June": [(1, "x")]}.items():
+    for name, rows in {"May": [(17, "NA"), ("007", 2024), ("a", "one_x000D_\ntwo")], "June": [(1, "x")]}.items():
         sheet = book.create_sheet(name)
         for row in [(), (None, "image_id", "text"), *((None, *row) for row in rows)]:
             sheet.append(row)
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(UserError, match=r"May, June.*--sheet"):
         pairs_in(tmp_path / "t.xlsx")
-    assert pairs_in(tmp_path / "t.xlsx", sheet="May") == [("17", "NA"), ("007", "2024")]
+    assert pairs_in(tmp_path / "t.xlsx", sheet="May") == [("17", "NA"), ("007", "2024"), ("a", "one\r\ntwo")]
     assert next(read_records(tmp_path / "t.xlsx", sheet="May")).place == "t.xlsx row 3"
 
 
@@ -98,6 +98,20 @@ def test_two_likely_columns_need_a_choice(tmp_path):
     assert pairs_in(path, caption_column=["caption", "description"]) == [("a", "one"), ("a", "two")]
     with pytest.raises(UserError, match=r'no caption column \("words"\).*"image", "caption"'):
         pairs_in(path, caption_column="words")
+
+
+def test_a_weak_name_is_not_taken_beside_a_likelier_column(tmp_path):
+    assert pairs_in(tmp_path / "t.csv", "id,title\n1,x\n") == [("1", "x")]
+    with pytest.raises(UserError, match=r'"caption_en".*--caption-column'):
+        pairs_in(tmp_path / "t.csv", "id,title,caption_en\n1,x,y\n")
+
+
+def test_a_json_key_counts_wherever_it_first_appears_and_two_lists_are_not_crossed(tmp_path):
+    entries = [{"image": "a", "text": "x"}] * 60 + [{"image": "b", "text": "y", "split": "test"}]
+    entries.append({"image": ["c", "d"], "text": ["of c", "of d"]})
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, entries)))
+    *_, held_out, lists = read_records(tmp_path / "t.jsonl")
+    assert held_out.split == "test" and lists.problem.reason == "malformed_row"
 
 
 def test_unpaired_quotes_swallow_no_rows(tmp_path):

@@ -11,8 +11,10 @@ import ftfy
 import ijson
 
 from captionzoo.data_pipeline.pictures import is_picture_name
+from captionzoo.data_pipeline.readers.columns import Cells, Column
 from captionzoo.data_pipeline.readers.records import ReadOptions, Record, split_in_name, split_named
-from captionzoo.data_pipeline.readers.tables import Cells, Column, read_lines, read_table, read_text
+from captionzoo.data_pipeline.readers.tables import read_table
+from captionzoo.data_pipeline.readers.text import read_lines, read_text
 from captionzoo.data_pipeline.reasons import Problem
 from captionzoo.errors import UserError
 

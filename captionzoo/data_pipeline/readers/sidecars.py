@@ -7,7 +7,7 @@ from pathlib import Path
 
 from captionzoo.data_pipeline.pictures import is_picture_name, visible_files
 from captionzoo.data_pipeline.readers.records import ReadOptions, Record, split_in_name
-from captionzoo.data_pipeline.readers.tables import read_text
+from captionzoo.data_pipeline.readers.text import read_text
 from captionzoo.data_pipeline.reasons import Problem
 from captionzoo.errors import UsageError, UserError
 

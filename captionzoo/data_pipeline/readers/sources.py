@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from captionzoo.data_pipeline.prepared import is_prepared
 from captionzoo.data_pipeline.readers import layouts
+from captionzoo.data_pipeline.readers.columns import MissingColumnError
 from captionzoo.data_pipeline.readers.records import ReadOptions, Record, split_in_name
 from captionzoo.data_pipeline.readers.sidecars import is_text_name, pair_texts, read_sidecars, relative_names
-from captionzoo.data_pipeline.readers.tables import TABLE_SUFFIXES, MissingColumnError
+from captionzoo.data_pipeline.readers.tables import TABLE_SUFFIXES
+from captionzoo.data_pipeline.readers.text import NotTextError
 from captionzoo.errors import UserError, unknown_name
 
 SNIFFED_BYTES = 65_536
@@ -123,7 +125,7 @@ def _caption_files(files: list[Path], options: ReadOptions) -> tuple[dict[Path, 
                 next(layouts.read_pairs_table(file, options), None)
             if options.layout in {None, layout}:
                 found[file] = layout
-        except MissingColumnError as miss:
+        except (MissingColumnError, NotTextError) as miss:
             if not is_text_name(file.name):
                 misses.append(miss)
     return found, misses
