@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from captionzoo.data_pipeline.readers import Column, Row, read_table, read_text
-from captionzoo.data_pipeline.readers.tables import MissingColumnError
+from captionzoo.data_pipeline.readers import Column, MissingColumnError, Row, read_table, read_text
 from captionzoo.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -51,25 +50,21 @@ def read_dailydialog(path: Path, encoding: str | None) -> Iterator[Row]:
             log.warning("Left out %s: it has %d utterances and %d labels.", place, len(utterances), len(codes))
             continue
         for text, code in zip(utterances, codes, strict=True):
-            label = _decode(code, DAILYDIALOG_LABELS, f"{labels_path.name} line {number}")
-            yield Row(number, place, {"text": text, "label": label})
+            if code not in DAILYDIALOG_LABELS:
+                raise UserError(f'{labels_path} line {number}: "{code}" is not an emotion. They run from 0 to 6.')
+            yield Row(number, place, {"text": text, "label": DAILYDIALOG_LABELS[code]})
 
 
 def read_isear(path: Path, **opening: Any) -> list[Row]:
-    """Empty if the table is not ISEAR's. A report that only says that there is none comes with no text."""
+    """Empty if the table is not ISEAR's. A report that only says there is none loses its text."""
     columns = {"text": Column(("SIT",), "--text-column"), "label": Column(("EMOT",), "--label-column")}
     try:
-        rows = list(read_table(path, columns, **opening))
+        # In the usual copy a few reports hold a stray separator; they are read up to it.
+        rows = list(read_table(path, columns, keep_broken=True, **opening))
     except MissingColumnError:
         return []
     for row in rows:
         text = re.sub(r"(?<!\S)á(?!\S)", " ", row.values["text"]).strip("[] ")  # á marks the database's line ends
         row.values["text"] = "" if ISEAR_NON_ANSWER.match(text) else text
-        row.values["label"] = _decode(row.values["label"], ISEAR_LABELS, row.place)
+        row.values["label"] = ISEAR_LABELS.get(row.values["label"], "")
     return rows
-
-
-def _decode(code: str, labels: dict[str, str], place: str) -> str:
-    if code not in labels:
-        raise UserError(f'{place}: "{code}" is not an emotion\'s number. They run from {min(labels)} to {max(labels)}.')
-    return labels[code]

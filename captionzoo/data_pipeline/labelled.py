@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import regex
 
 from captionzoo.data_pipeline.emotion_corpora import dailydialog_files, read_dailydialog, read_isear
-from captionzoo.data_pipeline.readers import Column, Row, read_table
-from captionzoo.data_pipeline.readers.tables import TABLE_SUFFIXES, MissingColumnError
+from captionzoo.data_pipeline.readers import TABLE_SUFFIXES, Column, MissingColumnError, Row, read_table
 from captionzoo.errors import UsageError, UserError
 
 log = logging.getLogger(__name__)

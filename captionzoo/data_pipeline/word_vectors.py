@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from captionzoo.data_pipeline.readers.tables import read_lines
+from captionzoo.data_pipeline.readers import read_lines
 from captionzoo.data_pipeline.vocabulary import split_words
 from captionzoo.errors import UserError
 

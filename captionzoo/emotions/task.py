@@ -7,12 +7,14 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from captionzoo.captions.data import path_key
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.labelled import DIGEST_BYTES, Example, read_labelled, split_examples
 from captionzoo.data_pipeline.packing import BatchPlan
@@ -29,6 +31,7 @@ from captionzoo.pretrained.text_encoders import TextEncoder
 from captionzoo.trainers.job import Job, Request
 from captionzoo.trainers.losses import label_loss
 from captionzoo.zoo.contracts import ZooModel
+from captionzoo.zoo.frozen_encoder import FrozenEncoder
 from captionzoo.zoo.text_encoder import EncoderConfig
 
 log = logging.getLogger(__name__)
@@ -51,16 +54,24 @@ class Options:
         if self.held_out >= 0.5 or self.word_dropout >= 1:
             raise UsageError("held_out must be below 0.5, and word_dropout below 1.")
 
+    @property
+    def chosen_labels(self) -> set[str]:
+        return {label.strip().casefold() for label in self.labels.split(",")} - {""}
+
 
 def plan(request: Request) -> Job:
     options, training = request.options, request.training
     earlier_run = request.resumed or request.start_from
     earlier = earlier_run.description.preprocessing if earlier_run else {}
-    splits = split_examples(_chosen(read_labelled(request.data, **request.reading), options), options.held_out)
+    examples = read_labelled(request.data, **request.reading)
+    present = sorted({example.label.casefold() for example in examples})
+    if absent := options.chosen_labels.difference(present):
+        raise unknown_name("label", min(absent), present[:MAX_LABELS])
+    splits = split_examples(_chosen(examples, options), options.held_out)
     learned_from = splits["train"] + splits["validation"]
     labels = _labels(request, splits)
     inputs, initialize = _inputs(request, earlier, splits["train"], len(labels))
-    precomputed = hasattr(inputs.config, "vectors")
+    precomputed = issubclass(request.model_class, FrozenEncoder)
 
     counts = Counter(example.label for example in splits["train"])
     log.info("Training rows: %s.", ", ".join(f"{count:,} {label}" for label, count in counts.most_common()))
@@ -74,20 +85,20 @@ def plan(request: Request) -> Job:
         return SentenceBatches(features, indices, weights, order, inputs.config.max_tokens, training.seed, word_dropout)
 
     word_dropout = options.word_dropout if isinstance(inputs.reader, Vocabulary) else 0.0
+    training_batches = batches(splits["train"], training.batch_size, word_dropout)
+    validation_size = max(8, training.batch_size // 4)  # so that even a few hundred rows make batches to bucket
+    if precomputed:
+        initialize = methodcaller("standardize_for", training_batches.inputs)
     precision = fastest_precision() if training.precision == "auto" else training.precision
     seen = _seen_digests(earlier) | {example.digest for example in learned_from}
+    origin = {"source": path_key(request.data), "reading": request.reading, "labels": labels}
     return Job(
         model_config=inputs.config,
-        preprocessing={"labels": labels, "reading": request.reading}
-        | inputs.to_json()
-        | {"seen": base64.b64encode(b"".join(sorted(seen))).decode()},
+        preprocessing=origin | inputs.to_json() | {"seen": base64.b64encode(b"".join(sorted(seen))).decode()},
         data_fingerprint=hashlib.sha256(json.dumps(learned_from).encode()).hexdigest(),
         loss=label_loss,
-        training_batches=batches(splits["train"], training.batch_size, word_dropout),
-        # Smaller, so that even a few hundred rows make enough batches to bucket.
-        validation_batches=batches(splits["validation"], max(8, training.batch_size // 4))
-        if splits["validation"]
-        else None,
+        training_batches=training_batches,
+        validation_batches=batches(splits["validation"], validation_size) if splits["validation"] else None,
         examples="sentences",
         constants={} if precomputed else inputs.pretrained_weights(keras.DTypePolicy(precision).compute_dtype),
         initialize=initialize,
@@ -97,24 +108,16 @@ def plan(request: Request) -> Job:
 def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = None, **search: Any) -> dict[str, Any]:
     """On test, figures are also given without the rows that repeat one which the run learned from."""
     if search:
-        raise UsageError(f"{run.folder} holds a classifier, to which {', '.join(search)} does not apply.")
-    labels, seen = run.description.preprocessing["labels"], _seen_digests(run.description.preprocessing)
-    examples = _examples_to_score(run, data, split, reading or {}, seen)
+        raise UsageError(f"{run.description.model} writes no text, so it takes no decoding options.")
+    stored = run.description.preprocessing
+    labels, seen = stored["labels"], _seen_digests(stored)
+    reading = (stored["reading"] if stored["source"] == path_key(data) else {}) | (reading or {})
+    examples = _with_known_labels(_held_out(run, data, split, reading, seen), labels, data)
     truths = _label_indices(examples, labels)
-    if unknown := sorted({example.label for example, truth in zip(examples, truths, strict=True) if truth < 0}):
-        problem = f"{data} has labels that {run.folder} does not know ({', '.join(unknown[:10])})"
-        if (truths < 0).all():
-            raise UserError(f"{problem}, and none of its own ({', '.join(labels)}). Check --label-column.")
-        log.warning("%s; their %d rows are left out.", problem, np.sum(truths < 0))
-    examples, truths = (
-        [example for example, truth in zip(examples, truths, strict=True) if truth >= 0],
-        truths[truths >= 0],
-    )
-
     guesses = EmotionClassifier.load(run.folder).probabilities([example.text for example in examples]).argmax(axis=1)
     figures = {"split": split, "rows": len(examples)} | classification_metrics(truths, guesses, labels)
-    new = np.array([example.digest not in seen for example in examples])
     if split == "test":
+        new = np.array([example.digest not in seen for example in examples])
         figures["repeated_rows"] = int(np.sum(~new))
         if new.any():
             apart = classification_metrics(truths[new], guesses[new], labels)
@@ -122,33 +125,35 @@ def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = 
     return figures
 
 
-def _examples_to_score(run: Run, data: Path, split: str, reading: dict[str, Any], seen: set[bytes]) -> list[Example]:
+def _held_out(run: Run, data: Path, split: str, reading: dict[str, Any], seen: set[bytes]) -> list[Example]:
+    """A table without splits is all test, unless it is the one that was trained on, wherever that now lies."""
     options = Options(**run.description.options)
-    try:
-        examples = read_labelled(data, **run.description.preprocessing["reading"] | reading)
-    except UserError:  # another table need not have the columns of the one that was trained on
-        examples = read_labelled(data, **reading)
-    # Mostly familiar rows mean that this is the table that was trained on, so only its held-out share may count.
-    familiar = sum(example.digest in seen for example in examples) > len(examples) / 10
-    if split == "test" and not familiar and not any(example.split for example in examples):
-        return examples
-    if not (chosen := split_examples(_chosen(examples, options), options.held_out)[split]):
-        raise UserError(f"{data} has no rows in its {split} split. Name another with --split.")
-    return chosen
+    examples = _chosen(read_labelled(data, **reading), options)
+    trained_on = sum(example.digest in seen for example in examples) > len(examples) / 2
+    if split != "test" or trained_on or any(example.split for example in examples):
+        examples = split_examples(examples, options.held_out)[split]
+    if not examples:
+        raise UserError(f"{data} has no rows in its {split} split. Name another with --split, or another table.")
+    return examples
+
+
+def _with_known_labels(examples: list[Example], labels: list[str], data: Path) -> list[Example]:
+    known = [example for example, index in zip(examples, _label_indices(examples, labels), strict=True) if index >= 0]
+    if others := sorted({example.label for example in examples} - {example.label for example in known}):
+        problem = f"{data} has labels that the run does not know ({', '.join(others[:10])})"
+        if not known:
+            raise UserError(f"{problem}, and none of its own ({', '.join(labels)}). Check --label-column.")
+        log.warning("%s; their %d rows are left out.", problem, len(examples) - len(known))
+    return known
 
 
 def _chosen(examples: list[Example], options: Options) -> list[Example]:
-    if not options.labels:
-        return examples
-    wanted = {label.strip().casefold() for label in options.labels.split(",")}
-    return [example for example in examples if example.label.casefold() in wanted]
+    wanted = options.chosen_labels
+    return [example for example in examples if not wanted or example.label.casefold() in wanted]
 
 
 def _labels(request: Request, splits: dict[str, list[Example]]) -> list[str]:
     found = sorted({example.label for example in splits["train"]})
-    for wanted in filter(None, map(str.strip, request.options.labels.split(","))):
-        if wanted.casefold() not in map(str.casefold, found):
-            raise unknown_name("label", wanted, found)
     if len(found) > MAX_LABELS:
         raise UserError(
             f"{request.data} has {len(found):,} labels, and the limit is {MAX_LABELS}. Check --label-column."
