@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 import regex
 
@@ -18,8 +18,9 @@ LOWEST_MERIT = -6.5
 # These say "not" by themselves: "I can't sleep" is "one does not simply | sleep".
 NEGATING_FORMS = {"y-u-no", "one-does-not-simply", "that-would-be-great", "i-dont-always", "bad-time", CHOICE}
 BEFORE_BARE_VERB = {"y u no", "one does not simply", "I don't always", "could"}
-FIRST_PERSON = {"i", "i'm", "im", "i've", "am", "me", "my", "myself"}
-SECOND_PERSON = {"you", "you're", "you've", "your", "yourself"}
+ME = {"i", "i'm", "im", "i've", "am", "me", "my", "myself"}
+YOU = {"you", "you're", "you've", "your", "yourself"}
+NOT_KNOWING = r"(?i)^(?!you).*\b(know|understand|get|idea|clue|sense|sure|forgot\w*|remember|dunno|idk|confus\w+)\b"
 CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
 NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm".split()}
 LAST_RESORTS = {
@@ -80,8 +81,10 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
         "not in its form": len(draft.text.split(BREAK)) > 2 or (catchphrase and not _in_form(draft)),
         "repeats itself": len(set(places)) < len(places) and draft.form != "everywhere",
         "loses a name": any(word.lower() not in copied for word in _names(sentence, lexicon)),
-        "loses a negation": draft.form not in NEGATING_FORMS and _loses_negation(places, sentence, lexicon),
-        "mixes I and you": generated & SECOND_PERSON and copied & FIRST_PERSON,
+        "loses a negation": draft.form not in NEGATING_FORMS and _loses_negation(places, sentence),
+        "adds a negation": draft.form == "y-u-no" and "stop" not in generated and not any(map(_refuses, sentence)),
+        "mixes I and you": draft.form == "that-feeling-when" and generated & YOU and copied & (YOU | ME),
+        "has nothing to ask": draft.form == "too-afraid-to-ask" and not regex.search(NOT_KNOWING, draft.text),
         "stops in mid-phrase": _stops_early(draft, sentence),
         "has a verb in the wrong form": _misuses_a_verb([word for word in written if word != BAR], lexicon),
     }
@@ -113,6 +116,14 @@ def _negates(word: str) -> bool:
     return bool(regex.fullmatch(words.NEGATION, word))
 
 
+def _refuses(word: str) -> bool:
+    return _negates(word) or word.lower().startswith(("refus", "fail"))
+
+
+def _ends_clause(word: str) -> bool:
+    return words.is_punctuation(word) or word.lower() in {*CLAUSE_OPENERS, "believe", "wait", "sure", "know", "tell"}
+
+
 def _in_form(draft: Draft) -> bool:
     """With its own catchphrase, and its break."""
     return BREAK in draft.text and recognise_form(draft.text) == draft.form
@@ -128,12 +139,12 @@ def _names(sentence: Sequence[str], lexicon: Lexicon) -> list[str]:
     ]
 
 
-def _loses_negation(places: list[int], sentence: Sequence[str], lexicon: Lexicon) -> bool:
-    """A "not" is left out, and the word that it bears on is kept."""
+def _loses_negation(places: list[int], sentence: Sequence[str]) -> bool:
+    """A "not" is left out, and what it bears on is kept. Only "I can't believe" and the like may go whole."""
     for place, word in enumerate(sentence):
         if _negates(word) and place not in places:
-            later = range(place + 1, len(sentence))
-            if next((at for at in later if sentence[at].lower() not in words.FUNCTION_WORDS), None) in places:
+            clause = takewhile(lambda at: not _ends_clause(sentence[at]), range(place + 1, len(sentence)))
+            if any(at in places for at in clause):
                 return True
     return False
 
