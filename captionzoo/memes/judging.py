@@ -83,6 +83,7 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
         "loses a name": any(word.lower() not in copied for word in _names(sentence, lexicon)),
         "loses a negation": draft.form not in NEGATING_FORMS and _loses_negation(places, sentence),
         "adds a negation": draft.form == "y-u-no" and "stop" not in generated and not any(map(_refuses, sentence)),
+        "swaps the choice": draft.form == CHOICE and _swaps_choice(places, sentence),
         "mixes I and you": draft.form == "that-feeling-when" and generated & YOU and copied & (YOU | ME),
         "has nothing to ask": draft.form == "too-afraid-to-ask" and not regex.search(NOT_KNOWING, draft.text),
         "stops in mid-phrase": _stops_early(draft, sentence),
@@ -147,6 +148,11 @@ def _loses_negation(places: list[int], sentence: Sequence[str]) -> bool:
             if any(at in places for at in clause):
                 return True
     return False
+
+
+def _swaps_choice(places: list[int], sentence: Sequence[str]) -> bool:
+    """The rejected thing goes on top, and in a sentence it follows "than" or "instead of"."""
+    return any(word.lower() in ("than", "instead", "over") for word in sentence[places[0] + 1 : places[-1]])
 
 
 def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:

@@ -34,4 +34,4 @@ def read_sentences(
         sentences = [Sentence(line, None, f"{path.name} line {number}") for number, line in lines if line]
     if not 0 < len(sentences) <= MAX_SENTENCES:
         raise UserError(f"{path} holds {len(sentences):,} sentences. Give from 1 to {MAX_SENTENCES:,}.")
-    return sentences
+    return [sentence._replace(text=" ".join(sentence.text.split())) for sentence in sentences]

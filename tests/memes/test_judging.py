@@ -23,6 +23,8 @@ def draft(sentence, form, pieces, log_probability=0.0):
         ("My printer works", "y-u-no", [1, "|", "y u no", 2, "(-s)"], "adds a negation"),
         ("not glad about my lunch", "this-is-fine", [3, 4, *FINE], "loses a negation"),
         ("I can't believe my printer works", "this-is-fine", [3, 4, 5, *FINE], None),
+        ("lunch rather than work", "prefer", [0, "|", 3], "swaps the choice"),
+        ("lunch rather than work", "prefer", [3, "|", 0], None),
         ("Quillon ate my lunch", "this-is-fine", [1, 2, 3, *FINE], "loses a name"),
         ("Printer ate my lunch", "this-is-fine", [1, 2, 3, *FINE], None),
         ("Printer ate my lunch", "this-is-fine", [0, 1, 2, *FINE], "stops in mid-phrase"),

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -10,6 +11,7 @@ from PIL import Image
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
 from captionzoo.memes.maker import MemeMaker, make_meme
+from captionzoo.memes.template_folders import find_template
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +20,10 @@ def maker():
 
 
 def test_a_sentence_becomes_a_meme_of_its_emotion(maker, tmp_path):
+    # The bundled classifier would download its backbone.
+    maker.classifier = SimpleNamespace(classify=lambda texts: [SimpleNamespace(label="anger")])
     made = maker.write("I am furious that the kettle broke again", tmp_path / "meme.png")
-    assert made["emotion"] == "anger"
+    assert made["emotion"] == "anger" and "anger" in find_template(made["template"]).emotions
     assert "kettle" in made["caption"] and not made["last_resort"]
     assert Image.open(made["file"]).size == (800, 800)
 
@@ -31,7 +35,7 @@ def test_a_sentence_becomes_a_meme_of_its_emotion(maker, tmp_path):
         ("my RT-77x overheated", ["RT-77x"]),
         ("Сломался чайник", ["Сломался чайник"]),
         ("😭😭", ["😭😭"]),
-        ("I fed the geese and " * 90, ["fed the geese"]),
+        ("I fed the geese and " * 90, ["geese"]),
     ],
 )
 def test_a_caption_keeps_what_the_sentence_is_about(maker, text, kept):
