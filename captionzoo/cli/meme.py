@@ -88,7 +88,7 @@ def _many(arguments: argparse.Namespace, maker: "MemeMaker") -> int:
 
     memes, failed = [], False
     for sentence, file in zip(sentences, files, strict=True):
-        choices = {"emotion": sentence.emotion} | given(arguments, CHOICES)
+        choices: dict[str, Any] = {"emotion": sentence.emotion} | given(arguments, CHOICES)
         try:
             if on_one_sheet:
                 for candidate in maker.make(sentence.text, **choices):

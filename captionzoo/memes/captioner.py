@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,8 +75,9 @@ class MemeCaptioner:
 
     def search_options(self, **search: Any) -> SearchOptions:
         """Scores are plain log-probabilities, the form's included, so that drafts in different forms compare."""
-        own = {"beams": 4, "min_length": 3, "max_length": self.model.config.max_words, "length_penalty": 0.0}
-        return SearchOptions(**own | {"no_repeat": 0} | search)
+        longest = self.model.config.max_words
+        own = SearchOptions(beams=4, min_length=3, max_length=longest, length_penalty=0.0, no_repeat=0)
+        return replace(own, **search)
 
     def _form_id(self, form: str | None) -> int:
         if form is not None and form not in self.forms:

@@ -73,11 +73,16 @@ def test_the_corpus_is_well_formed_and_holds_out_whole_subjects_and_a_phrasing()
     ("sentence", "meme", "form", "pieces"),
     [
         ("The ZX-9 never replies!", "ZX-9 | y u no reply", "y-u-no", [1, "|", "y u no", 3, "(-s)"]),
-        ("Ugh, my bus left.", "that feeling when | your bus left", "that-feeling-when", ["that feeling when", "|", "your", 3, 4]),
+        (
+            "Ugh, my bus left.",
+            "that feeling when | your bus left",
+            "that-feeling-when",
+            ["that feeling when", "|", "your", 3, 4],
+        ),
         ("The sun, the sea", "the sea | the sun", "prefer", [3, 4, "|", 0, 1]),
         ("I wash it", "me | who washes it", "own", ["me", "|", "who", 1, "(+s)", 2]),
     ],
-)  # fmt: skip
+)
 def test_a_meme_is_spelled_with_copies_and_comes_back_whole(sentence, meme, form, pieces):
     pair = Pair(sentence, meme, form=form)
     lexicon = Lexicon.build([pair], min_count=1)
