@@ -84,7 +84,7 @@ def _by_name(runs: list[Run]) -> dict[str, Run]:
 
 
 def _shared_source(runs: list[Run]) -> Path:
-    sources = {run.description.preprocessing.get("data") for run in runs} - {None}
+    sources = {source for run in runs if (source := run.description.preprocessing.get("data"))}
     if len(sources) != 1:
         cause = (
             f"were trained on different data ({', '.join(sorted(sources))})" if sources else "do not name their data"

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -21,7 +21,7 @@ STRINGS = tf.TensorSpec([None], tf.string)
 DESCRIPTION = "assets.extra/captionzoo.json"  # the folder that SavedModel keeps for its writer's own files
 _WRITTEN = (DESCRIPTION, "saved_model.pb", "fingerprint.pb", "variables/variables.*", ".DS_Store")
 
-Serving = tf.types.experimental.PolymorphicFunction
+Serving: TypeAlias = tf.types.experimental.PolymorphicFunction
 
 
 def with_any_batch_size(function: Callable[[Any], Any], inputs: Any) -> Any:

@@ -17,7 +17,7 @@ from captionzoo.storage import replacing
 
 MARK = '<meta name="generator" content="captionzoo compare">'
 CURVES = {"validation_loss": "Validation loss", "validation_accuracy": "Validation token accuracy"}
-SHADE = 200  # of 255, over the parts of a picture that a word does not depend on
+VEIL_GREY, VEIL_OPACITY = 150, 205  # of 255; grey shows on dark and bright pictures alike
 
 
 class Entry(NamedTuple):
@@ -62,7 +62,7 @@ def write_page(out: Path, source: str, entries: list[Entry], examples: list[Exam
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    templates.filters |= {"photo": lambda pixels: _address(Image.fromarray(pixels), "jpeg"), "shadow": _shadow}
+    templates.filters |= {"photo": lambda pixels: _address(Image.fromarray(pixels), "jpeg"), "veil": _veil}
     page = templates.get_template("comparison.html.jinja").render(
         mark=MARK,
         source=source,
@@ -94,11 +94,11 @@ def _chart(key: str, entries: list[Entry]) -> dict[str, Any] | None:
     return {"title": CURVES[key], "lines": lines, "x": Axis([0, *minutes]), "y": Axis(values)}
 
 
-def _shadow(light: np.ndarray) -> str:
+def _veil(light: np.ndarray) -> str:
     """A pixel for each cell, which the browser stretches over the picture."""
-    shadow = Image.new("L", light.shape)
-    shadow.putalpha(Image.fromarray((SHADE * (1 - light)).astype("uint8")))
-    return _address(shadow, "png")
+    veil = Image.new("L", light.shape, VEIL_GREY)
+    veil.putalpha(Image.fromarray((VEIL_OPACITY * (1 - light)).astype("uint8")))
+    return _address(veil, "png")
 
 
 def _address(picture: Image.Image, kind: str) -> str:

@@ -49,7 +49,7 @@ def read_predictions(
     sheet: str | None = None,
 ) -> list[Prediction]:
     def plain_output(cells: list[str]) -> list[str] | None:
-        return ["image", "caption"] if len(cells) == 2 and is_picture_name(cells[0]) else None
+        return ["image", "caption"] if cells[1:] and is_picture_name(cells[0]) and not any(cells[2:]) else None
 
     columns = {
         "image": Column(IMAGE_NAMES, "--image-column", image_column, last_resorts=("image_id", "img_id", "photo_id")),

@@ -55,7 +55,7 @@ class Profiler:
             for name, seconds in sorted(self.seconds.items(), key=lambda item: -item[1])
         ]
         if self.counts["step"] > TRACED_STEPS.start:
-            lines.append(f"To see the trace: tensorboard --logdir {self._trace_folder}")
+            lines.append(f'To see the trace (needs the "profile" extra): tensorboard --logdir "{self._trace_folder}"')
         else:
             lines.append(f"Too few steps for a trace, which starts after {TRACED_STEPS.start} compiled ones.")
         return "\n".join(["Where the time went:", *lines])

@@ -71,6 +71,8 @@ FILES = {
     "transparent palette": lambda: saved(noise(mode="RGBA").quantize(), "PNG"),
     "16-bit": lambda: saved(Image.fromarray(np.asarray(noise(mode="L"), "uint16") * 251), "PNG"),
     "several strips": lambda: saved(noise(1100, 1000), "PNG", compress_level=0),
+    "tall": lambda: saved(noise(40, 57), "PNG"),
+    "nearly tall": lambda: saved(noise(40, 56), "PNG"),
     "smaller than the square": lambda: saved(noise(5, 17), "PNG"),
     "WebP": lambda: saved(noise(), "WEBP"),
     "lossless WebP": lambda: saved(noise(mode="RGBA"), "WEBP", lossless=True),

@@ -1,5 +1,6 @@
 """What the export of every captioner in the registry must do."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -137,8 +138,9 @@ def repeater(times):
 
 
 def echoes(folder):
-    model = tf.saved_model.load(str(folder))
-    return len(model.signatures["serving_default"](texts=tf.constant(["a"]))["echoes"])
+    serve = tf.saved_model.load(str(folder)).signatures["serving_default"]
+    gc.collect()  # the signature must work on its own
+    return len(serve(texts=tf.constant(["a"]))["echoes"])
 
 
 def test_an_earlier_export_is_replaced_only_by_a_whole_one(tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def decode(data: Tensor, least_side: int, name: Tensor) -> Decoded:
         too_small = f"is too small or is damaged: a side needs {MIN_SIDE} pixels or more."
         return require(require(data, small, limit), tf.reduce_min(sides) >= MIN_SIDE, too_small)
 
-    readers = {
+    readers: dict[Callable[..., Decoded], Tensor] = {
         partial(_jpeg, least_side=least_side): holds(data, 0, b"\xff\xd8\xff"),
         _png: holds(data, 0, b"\x89PNG\r\n\x1a\n"),
         _webp: holds(data, 0, b"RIFF") & holds(data, 8, b"WEBP"),

@@ -17,12 +17,25 @@ def load_square(data: Tensor, size: int, name: Tensor = "The picture") -> Tensor
     """From a file's bytes to uint8 [size, size, 3]."""
     stored = decode(data, 2 * size, name)
     pixels = _upright(stored.pixels, _orientation(stored.exif, stored.xmp))
+    # Pillow 13 narrows a picture first, unless it has far more rows to lose than columns.
+    is_tall = tf.shape(pixels)[0] - size > tf.maximum(0, 2 * (tf.shape(pixels)[1] - size))
+    return _transposed_if(is_tall, _squashed(_transposed_if(is_tall, pixels), stored.profile, size))
+
+
+def resize(square: Tensor, size: int) -> Tensor:
+    weights = _bilinear_weights(square.shape[0], size)
+    for _ in ("across", "down"):
+        square = _mix_rows(tf.transpose(square, (1, 0, 2)), weights)
+    return square
+
+
+def _squashed(pixels: Tensor, profile: Tensor, size: int) -> Tensor:
     height, width, _ = tf.unstack(tf.shape(pixels))
     across, rows = _bilinear_weights(width, size), STRIP_PIXELS // width
 
     def narrowed(top: Tensor) -> Tensor:
         strip = tf.cast(pixels[top : top + rows], tf.int32)
-        colours = to_srgb(strip[..., :3], stored.profile)
+        colours = to_srgb(strip[..., :3], profile)
         colours = tf.cond(tf.shape(strip)[2] == 4, lambda: _over_white(colours, strip[..., 3:]), lambda: colours)
         return _mix_rows(tf.transpose(colours, (1, 0, 2)), across)
 
@@ -34,13 +47,6 @@ def load_square(data: Tensor, size: int, name: Tensor = "The picture") -> Tensor
         parallel_iterations=1,
     )
     return tf.ensure_shape(_mix_rows(tf.transpose(narrow, (1, 0, 2)), _bilinear_weights(height, size)), (size, size, 3))
-
-
-def resize(square: Tensor, size: int) -> Tensor:
-    weights = _bilinear_weights(square.shape[0], size)
-    for _ in ("across", "down"):
-        square = _mix_rows(tf.transpose(square, (1, 0, 2)), weights)
-    return square
 
 
 def _bilinear_weights(old: Tensor, new: int) -> Tensor:
@@ -83,5 +89,9 @@ def _upright(pixels: Tensor, orientation: Tensor) -> Tensor:
     def among(*orientations: int) -> Tensor:
         return tf.reduce_any(orientation == orientations)
 
-    turned = tf.cond(among(5, 6, 7, 8), lambda: tf.transpose(pixels, (1, 0, 2)), lambda: pixels)
+    turned = _transposed_if(among(5, 6, 7, 8), pixels)
     return tf.reverse(turned, tf.where([among(3, 4, 7, 8), among(2, 3, 6, 7)])[:, 0])
+
+
+def _transposed_if(condition: Tensor, pixels: Tensor) -> Tensor:
+    return tf.cond(condition, lambda: tf.transpose(pixels, (1, 0, 2)), lambda: pixels)

@@ -5,7 +5,7 @@ TensorFlow cannot compose characters (NFC), so texts and vocabulary are both dec
 
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection
 from functools import cache
 
 import regex
@@ -57,7 +57,7 @@ def decode(vocabulary: Vocabulary, tokens: Tensor) -> Tensor:
     return tf.strings.upper(first, "utf-8") + tf.strings.regex_replace(texts, "^(?s:.)", "", replace_global=False)
 
 
-def look_up(queries: Tensor, keys: Sequence, values: Sequence, default: Tensor) -> Tensor:
+def look_up(queries: Tensor, keys: Collection, values: Collection, default: Tensor) -> Tensor:
     """A table made of constants, which a SavedModel need not track or initialise. `keys` are distinct."""
     places = tf.unique(tf.concat([tf.constant(keys), queries], axis=0)).idx[len(keys) :]
     return tf.where(places < len(keys), tf.gather(values, tf.minimum(places, len(keys) - 1)), default)
