@@ -11,8 +11,8 @@ from captionzoo.data_pipeline.vocabulary import Vocabulary, split_words
 from captionzoo.errors import UserError
 
 FRAGMENTS = [
-    *"ab sTtÉéß '’\".,:!?…-#@$€3٣²_/()\n\t\0\x01\xa0\u200d\u0301\u0323\ufe0fİΣς한字कि्👍🏽❤👩🇫🇷",
-    *("n't", " 's", "'ll", "https://", "...", "dog", "3.50", " I "),
+    *"ab sTtÉéß '’\".,:!?…-#@$€3٣²_/()\n\t\0\x01\xa0\u200d\u0301\u0323\ufe0fİΣς한字कि👍🏽❤👩🇫🇷",
+    *("n't", " 's", "'ll", "https://", "...", "dog", "3.50", " I ", "क्ष"),
 ]
 TEXTS = st.lists(st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join), max_size=12)
 CORPUS = ["I can't see the dog's café... Wow! 3.50 € ßig 한 👍🏽, ệ?", "a dog - b"] * 2
@@ -31,6 +31,7 @@ def split():
 @SEEDED
 @given(TEXTS)
 @example(["rock'n'roll's", "it 's 's 's", "ΟΔΟΣ.", "👩‍👩‍👧 🇫🇷🇫🇷", "a . .", "…", "see https://a.b/it's.", ""])
+@example(["https://\0a\x01b", "A\0B\u037eC"])
 def test_words_are_those_of_the_data_pipeline(split, texts):
     found = [
         [unicodedata.normalize("NFC", word) for word in as_text(row)]

@@ -15,15 +15,16 @@ from captionzoo.data_pipeline.vocabulary import END, SENTENCE_ENDS, UNKNOWN, Voc
 from captionzoo.errors import UserError
 from captionzoo.zoo.contracts import Tensor
 
-JOINED = "\x01"  # stands for an apostrophe that starts a word, since RE2 cannot look behind
+# Stands for an apostrophe that starts a word, since RE2 cannot look behind. No decomposed text holds it.
+JOINED = "\N{GREEK QUESTION MARK}"
 
 
 def split_words(texts: Tensor) -> tf.RaggedTensor:
-    """[texts] to [texts, words], in NFD."""
+    """[texts] to [texts, words], in NFD. A stray mark, such as a virama with no letter, can split otherwise."""
     w = _characters(r"\w")
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
-    texts = tf.strings.regex_replace(texts, r"[\x00\x01]", "\x02")  # `lower` would stop at a NUL
-    texts = _decomposed(tf.strings.lower(texts, "utf-8"))
+    lowered = tf.strings.lower(tf.strings.split(texts, "\0"), "utf-8")  # which would stop at a NUL
+    texts = _decomposed(tf.strings.reduce_join(lowered + "\0", axis=-1))
     rewrites = [("’", "'"), ("…", "..."), (" n't", "n't")]
     # Twice each, because a match takes up the letter that the next one would begin with.
     rewrites += 2 * [(f"([{w}])'([{w}])", rf"\1{JOINED}\2")]
