@@ -20,6 +20,7 @@ class Request:
 
     data: Path
     reading: dict[str, Any]  # how to read `data`: the options of `prepare`, or a table's columns
+    asked: dict[str, Any]  # the settings that the user gave
     model_class: "type[ZooModel]"
     model_settings: dict[str, Any]
     options: Any  # the task's own `Options` dataclass

@@ -24,7 +24,7 @@ class Measurer:
         def sums(batch: Batch) -> Tensor:
             return tf.stack(loss(model(batch | constants), batch, smoothing=0.0, training=False))
 
-        self._sums = tf.function(sums, autograph=False, jit_compile=xla, reduce_retracing=not xla)
+        self._sums = tf.function(sums, autograph=False, jit_compile=xla)
 
     def measure(self, batches: Batches) -> dict[str, float]:
         """Mean loss, without smoothing, and accuracy, over one epoch."""
@@ -42,7 +42,7 @@ class Learner:
         self.optimizer = build_optimizer(config, model)
         self.averages = [keras.Variable(weight.value, name="average") for weight in model.trainable_weights]
         xla = config.xla == "on" or (config.xla == "auto" and (model.trains_faster_with_xla_on_cpu or on_gpu()))
-        compiled = partial(tf.function, autograph=False, jit_compile=xla, reduce_retracing=not xla)
+        compiled = partial(tf.function, autograph=False, jit_compile=xla)
         self._gradients = compiled(self.gradients)
         self._update = compiled(self.update)
         self._add = compiled(_add)

@@ -61,17 +61,19 @@ def cut_patches(pictures: Tensor, patch_size: int) -> Tensor:
 
 
 class ConvStage(Composite):
-    """Halves the grid, then refines it. It keeps no batch statistics, so a picture never depends on its batch."""
+    """Halves the grid, then refines it.
+
+    It has no norm: one over channels erases contrast, and one over the batch ties a picture to its neighbours.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.shrink_norm, self.refine_norm = layer_norm(), layer_norm()
-        self.shrink = keras.layers.Conv2D(channels, 3, strides=2, padding="same", use_bias=False)
-        self.refine = keras.layers.Conv2D(channels, 3, padding="same", use_bias=False)
+        self.shrink = keras.layers.Conv2D(channels, 3, strides=2, padding="same")
+        self.refine = keras.layers.Conv2D(channels, 3, padding="same")
 
     def call(self, grid: Tensor) -> Tensor:
-        grid = self.shrink(ops.relu(self.shrink_norm(grid)))
-        return grid + self.refine(ops.relu(self.refine_norm(grid)))
+        grid = self.shrink(ops.relu(grid))
+        return grid + self.refine(ops.relu(grid))
 
 
 class PictureGrid(Composite):

@@ -1,0 +1,54 @@
+"""Decides a run's settings: the user's over the preset's, or over those of the run being fine-tuned or resumed."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from captionzoo.checkpoints.run_folder import Description, Progress, Run
+from captionzoo.errors import UsageError, UserError
+from captionzoo.trainers.config import Budget, TrainingConfig
+
+
+def preset_settings(
+    presets: dict[str, dict[str, Any]], preset: str, asked: dict[str, Any], parent: Run | None
+) -> dict[str, Any]:
+    """A fine-tuned model has its parent's shape, and learns at half the usual rate."""
+    settings = dict(presets[preset])
+    if preset == "small" and (asked.get("backbone") or (parent and parent.description.options.get("backbone"))):
+        settings |= presets.get("frozen", {})
+    if parent is None:
+        return settings
+    shape = parent.description.config
+    for name in (asked.keys() & shape.keys()) - {"dropout"}:
+        if asked[name] != shape[name]:
+            raise UsageError(f"{name} cannot change in fine-tuning: {parent.folder} has {shape[name]}.")
+    return settings | shape | {"learning_rate": settings.get("learning_rate", TrainingConfig.learning_rate) / 2}
+
+
+def settings_of(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
+    return {item.name: settings[item.name] for item in fields(kind) if item.name in settings}
+
+
+def stored_settings(description: Description) -> dict[str, Any]:
+    return description.config | description.options | description.training
+
+
+def refuse_changes(run: Run, model: str, preset: str, asked: dict[str, Any], unasked: dict[str, Any]) -> None:
+    """Compares only what the user asked for, then or now, so that a release with other defaults still resumes."""
+    began, stored = run.description, stored_settings(run.description)
+    pairs: dict[str, tuple[Any, Any]] = {"model": (began.model, model), "preset": (began.preset, preset)}
+    for name in sorted(asked.keys() | began.asked.keys()):
+        pairs[name] = (stored.get(name), (unasked | asked).get(name))
+    if changes := [f"{name} was {before} and is now {now}" for name, (before, now) in pairs.items() if before != now]:
+        raise UserError(f"{run.folder} cannot be resumed: {'; '.join(changes)}. Undo that, or pass another --out.")
+
+
+def with_budget(progress: Progress, budget: Budget, run: Run) -> Progress:
+    earlier = Budget(**progress.budget) if progress.budget else None
+    if earlier == budget:
+        return progress
+    if earlier and earlier.unit == budget.unit and earlier.amount > budget.amount:
+        raise UserError(
+            f"{run.folder} cannot be resumed: its budget was {earlier} and is now {budget}. It can only grow."
+        )
+    finished = budget.spent(progress.step, progress.seconds) >= 1
+    return replace(progress, budget=asdict(budget), finished=finished, stale_validations=0)

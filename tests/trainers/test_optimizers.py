@@ -1,0 +1,37 @@
+import keras
+import numpy as np
+import pytest
+
+from captionzoo.errors import UsageError
+from captionzoo.trainers.config import TrainingConfig, typed_settings
+from captionzoo.trainers.optimizers import RectifiedAdam
+
+
+def test_rectified_adam_follows_the_paper():
+    gradients = np.random.default_rng(0).normal(size=(12, 3))
+    weight, optimizer = keras.Variable(np.ones(3, "float32")), RectifiedAdam(0.1, beta_2=0.98, epsilon=1e-8)
+    expected, mean, square, limit = np.ones(3), 0, 0, 2 / 0.02 - 1
+    for step, gradient in enumerate(gradients, 1):
+        optimizer.apply([keras.ops.convert_to_tensor(gradient, "float32")], [weight])
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.98 * square + 0.02 * gradient**2
+        length = limit - 2 * step * 0.98**step / (1 - 0.98**step)
+        move = mean / (1 - 0.9**step)
+        if length > 5:
+            rectifier = np.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+            move *= rectifier / np.sqrt(square / (1 - 0.98**step))
+        expected -= 0.1 * move
+        np.testing.assert_allclose(weight.numpy(), expected, atol=1e-4)
+
+
+def test_learning_rate_warms_up_and_decays_within_the_budget():
+    config = TrainingConfig(learning_rate=1.0, warmup=0.1)
+    assert [config.learning_rate_at(spent) for spent in (0.05, 0.1, 0.55, 1, 1.2)] == pytest.approx([0.5, 1, 0.5, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"learnig_rate": 1}, 'Did you mean "learning_rate"'), ({"seed": "1.5"}, "whole"), ({"warmup": "nan"}, "number")],
+)
+def test_a_wrong_setting_is_named(settings, message):
+    with pytest.raises(UsageError, match=message):
+        typed_settings(settings, [TrainingConfig])
