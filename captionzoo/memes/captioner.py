@@ -16,7 +16,7 @@ from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UserError, unknown_name
 from captionzoo.memes import words
 from captionzoo.memes.forms import FORMS, PLAIN
-from captionzoo.memes.judging import LOWEST_MERIT, Draft, last_resort, ranked, shortened
+from captionzoo.memes.judging import LOWEST_MERIT, TRUSTED_MERIT, Draft, last_resort, merit, ranked, shortened
 from captionzoo.memes.lexicon import Lexicon, spell
 from captionzoo.zoo.contracts import ZooModel
 
@@ -56,6 +56,8 @@ class MemeCaptioner:
         best: dict[str, Caption] = {}
         # With no stock form to fall back on, an unlikely draft is still better than none.
         for draft in ranked(drafts, source, self.lexicon, -math.inf if spare.form == PLAIN else LOWEST_MERIT):
+            if not best and spare.form != PLAIN and merit(draft, source, self.lexicon) < TRUSTED_MERIT:
+                best[spare.form] = spare
             best.setdefault(draft.form, Caption(draft.text, draft.form))
         return list(best.values()) or [spare]
 

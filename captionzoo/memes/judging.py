@@ -11,18 +11,22 @@ from captionzoo.memes.forms import BREAK, CHOICE, FORMS, PLAIN, recognise_form
 from captionzoo.memes.lexicon import BAR, Lexicon, Piece
 
 # Merit is a log-probability, less these costs. They were set on development sentences.
-LOST_WORD_COST = 1.5
-CUT_COST = 2.5
-LOWEST_MERIT = -6.5
+LOST_WORD_COST = 3.5
+ADDED_WORD_COST = 1.5
+CUT_COST = 3.0
+LOWEST_MERIT = -7.0
+TRUSTED_MERIT = -4.0  # below this, the last resort is the safer first choice
 
 # These say "not" by themselves: "I can't sleep" is "one does not simply | sleep".
 NEGATING_FORMS = {"y-u-no", "one-does-not-simply", "that-would-be-great", "i-dont-always", "bad-time", CHOICE}
+REORDERING_FORMS = {CHOICE, "everywhere", "i-dont-always", "not-sure-if", "bad-time", "that-would-be-great"}
+CHOOSING = r"(?i)\b(than|instead|over|not|prefer\w*|switch\w*|swap\w*|ditch\w*|traded|gave up|from)\b"
 BEFORE_BARE_VERB = {"y u no", "one does not simply", "I don't always", "could"}
-ME = {"i", "i'm", "im", "i've", "am", "me", "my", "myself"}
+ME = {"i", "i'm", "im", "i've", "am", "me", "my", "myself", "we", "we're", "we've", "us", "our"}
 YOU = {"you", "you're", "you've", "your", "yourself"}
 NOT_KNOWING = r"(?i)^(?!you).*\b(know|understand|get|idea|clue|sense|sure|forgot\w*|remember|dunno|idk|confus\w+)\b"
 CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
-NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm".split()}
+NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm i've you're you've we're it's".split()}
 LAST_RESORTS = {
     "joy": ("success", "feels good man"),
     "sadness": ("bad-luck", "feels bad man"),
@@ -56,15 +60,21 @@ def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
         word = sentence[place].lower()
         return words.is_content(word) and word not in lexicon.asides and not _negates(word)
 
-    kept = {sentence[place].lower() for place in draft.places}
-    cost = 0.0
+    def goes_on(place: int) -> bool:
+        return matters(place) or sentence[place] in words.DETERMINERS.split()
+
+    kept = {word.lower() for word in [*words.split(draft.text), *(sentence[place] for place in draft.places)]}
+    free = {*words.split(FORMS[draft.form].shape if draft.form in FORMS else ""), words.DROP_S, words.ADD_S}
+    added = [piece for piece in draft.pieces if isinstance(piece, str) and " " not in piece and piece not in free]
+    cost = ADDED_WORD_COST * sum(map(words.is_content, added))
     for copied, run in groupby(range(len(sentence)), key=draft.places.__contains__):
         places = list(run)
         lost = 0 if copied else sum(matters(place) and sentence[place].lower() not in kept for place in places)
         # "The post office closes" must not become "the post", nor "office closes".
         splits_before = places[0] > 0 and matters(places[0]) and matters(places[0] - 1)
-        splits_after = places[-1] + 1 < len(sentence) and matters(places[-1]) and matters(places[-1] + 1)
-        cost += LOST_WORD_COST * lost**0.75 + CUT_COST * bool(lost) * (splits_before + splits_after)
+        splits_after = places[-1] + 1 < len(sentence) and matters(places[-1]) and goes_on(places[-1] + 1)
+        cuts = splits_before + splits_after if lost and draft.form != CHOICE else 0  # a choice lifts out two things
+        cost += LOST_WORD_COST * lost**0.75 + CUT_COST * cuts
     return draft.log_probability - cost
 
 
@@ -80,11 +90,13 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
     faults = {
         "not in its form": len(draft.text.split(BREAK)) > 2 or (catchphrase and not _in_form(draft)),
         "repeats itself": len(set(places)) < len(places) and draft.form != "everywhere",
+        "is out of order": places != sorted(places) and draft.form not in REORDERING_FORMS,
+        "makes up a choice": draft.form == CHOICE and not regex.search(CHOOSING, " ".join(sentence)),
         "loses a name": any(word.lower() not in copied for word in _names(sentence, lexicon)),
         "loses a negation": draft.form not in NEGATING_FORMS and _loses_negation(places, sentence),
         "adds a negation": draft.form == "y-u-no" and "stop" not in generated and not any(map(_refuses, sentence)),
         "swaps the choice": draft.form == CHOICE and _swaps_choice(places, sentence),
-        "mixes I and you": draft.form == "that-feeling-when" and generated & YOU and copied & (YOU | ME),
+        "mixes I and you": draft.form == "that-feeling-when" and _mixes_persons(draft, sentence),
         "has nothing to ask": draft.form == "too-afraid-to-ask" and not regex.search(NOT_KNOWING, draft.text),
         "stops in mid-phrase": _stops_early(draft, sentence),
         "has a verb in the wrong form": _misuses_a_verb([word for word in written if word != BAR], lexicon),
@@ -143,16 +155,28 @@ def _names(sentence: Sequence[str], lexicon: Lexicon) -> list[str]:
 def _loses_negation(places: list[int], sentence: Sequence[str]) -> bool:
     """A "not" is left out, and what it bears on is kept. Only "I can't believe" and the like may go whole."""
     for place, word in enumerate(sentence):
-        if _negates(word) and place not in places:
+        if _negates(word) and place not in places and sentence[place - 1].lower() != "oh":
             clause = takewhile(lambda at: not _ends_clause(sentence[at]), range(place + 1, len(sentence)))
             if any(at in places for at in clause):
                 return True
     return False
 
 
+def _mixes_persons(draft: Draft, sentence: Sequence[str]) -> bool:
+    """A "you" of the model's own must stand where the sentence has "I" or no subject, and then for every "I"."""
+    replaced = [
+        after == 0 or sentence[after - 1].lower() in ME
+        for piece, after in pairwise(draft.pieces)
+        if piece in YOU and isinstance(after, int)
+    ]
+    left = any(sentence[place].lower() in ME | YOU for place in draft.places)
+    return not all(replaced) or (left and not YOU.isdisjoint(draft.pieces))
+
+
 def _swaps_choice(places: list[int], sentence: Sequence[str]) -> bool:
-    """The rejected thing goes on top, and in a sentence it follows "than" or "instead of"."""
-    return any(word.lower() in ("than", "instead", "over") for word in sentence[places[0] + 1 : places[-1]])
+    """The rejected thing goes on top, and in a sentence it follows "than", "instead of" or "prefer this to"."""
+    cues = {"than", "instead", "over", "not", *(["to"] if "prefer" in " ".join(sentence).lower() else [])}
+    return any(word.lower() in cues for word in sentence[places[0] + 1 : places[-1]])
 
 
 def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:
@@ -162,7 +186,7 @@ def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:
             word, following = sentence[piece].lower(), sentence[piece + 1 : piece + 2]
             unfinished = word in f"{words.PREPOSITIONS} {words.AUXILIARIES}".split() or _negates(word)
             goes_on = following and not words.is_punctuation(following[0]) and following[0] not in CLAUSE_OPENERS
-            if word in NEVER_LAST or (unfinished and goes_on):
+            if (word in NEVER_LAST and following) or (unfinished and goes_on):
                 return True
     return False
 

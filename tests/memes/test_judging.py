@@ -25,6 +25,12 @@ def draft(sentence, form, pieces, log_probability=0.0):
         ("I can't believe my printer works", "this-is-fine", [3, 4, 5, *FINE], None),
         ("lunch rather than work", "prefer", [0, "|", 3], "swaps the choice"),
         ("lunch rather than work", "prefer", [3, "|", 0], None),
+        ("lunch and work", "prefer", [2, "|", 0], "makes up a choice"),
+        ("Printer ate my lunch", "this-is-fine", [2, 3, 1, 0, *FINE], "is out of order"),
+        ("I prefer lunch to work", "prefer", [2, "|", 4], "swaps the choice"),
+        ("oh no my printer works", "this-is-fine", [2, 3, 4, *FINE], None),
+        ("my printer works ever since", "this-is-fine", [0, 1, 2, 3, 4, *FINE], None),
+        ("ugh, ate lunch", "that-feeling-when", ["that feeling when", "|", "your", 3], "mixes I and you"),
         ("Quillon ate my lunch", "this-is-fine", [1, 2, 3, *FINE], "loses a name"),
         ("Printer ate my lunch", "this-is-fine", [1, 2, 3, *FINE], None),
         ("Printer ate my lunch", "this-is-fine", [0, 1, 2, *FINE], "stops in mid-phrase"),
@@ -44,7 +50,7 @@ def test_a_draft_that_keeps_the_subject_beats_a_likelier_one_and_an_aside_costs_
         draft(sentence, "this-is-fine", [*places, *FINE], log_probability)
         for places, log_probability in (([1, 3], -0.1), ([1, 2, 3], -2.0), ([0, 1, 2, 3], -2.5))
     )
-    assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-9) == [brief, whole, cut]
+    assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-20) == [brief, whole, cut]
     assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-1) == []
 
 
