@@ -66,7 +66,8 @@ def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
     kept = {word.lower() for word in [*words.split(draft.text), *(sentence[place] for place in draft.places)]}
     free = {*words.split(FORMS[draft.form].shape if draft.form in FORMS else ""), words.DROP_S, words.ADD_S}
     added = [piece for piece in draft.pieces if isinstance(piece, str) and " " not in piece and piece not in free]
-    cost = ADDED_WORD_COST * sum(map(words.is_content, added))
+    # The model is too ready to read a comma as "is".
+    cost = ADDED_WORD_COST * sum(words.is_content(word) or word == "is" for word in added)
     for copied, run in groupby(range(len(sentence)), key=draft.places.__contains__):
         places = list(run)
         lost = 0 if copied else sum(matters(place) and sentence[place].lower() not in kept for place in places)
