@@ -56,7 +56,8 @@ class TextInputs:
         """Computed once and kept in the cache, a file at a time, so that an interruption loses little."""
         folder = cache_folder() / "sentence-vectors"
         folder.mkdir(parents=True, exist_ok=True)
-        weights, files = {}, []
+        weights: dict[str, Any] = {}
+        files = []
         for start in tqdm(range(0, len(rows), VECTORS_PER_FILE), "Sentence vectors", disable=None, leave=False):
             chunk = rows[start : start + VECTORS_PER_FILE]
             key = hashlib.sha256(json.dumps([VECTORS_VERSION, self.to_json(), chunk]).encode()).hexdigest()

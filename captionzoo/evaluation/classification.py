@@ -11,7 +11,7 @@ def classification_metrics(truths: np.ndarray, guesses: np.ndarray, labels: Sequ
     counts = np.zeros((len(labels), len(labels)), int)
     np.add.at(counts, (truths, guesses), 1)
     mentions = counts.sum(axis=0) + counts.sum(axis=1)
-    f1 = {labels[index]: float(2 * counts[index, index] / mentions[index]) for index in np.flatnonzero(mentions)}
+    f1 = {label: float(2 * counts[at, at] / mentions[at]) for at, label in enumerate(labels) if mentions[at]}
     return {
         "accuracy": float(np.trace(counts) / counts.sum()),
         "macro_f1": float(np.mean(list(f1.values()))),

@@ -41,7 +41,7 @@ class KernelChange(Composite):
 @keras.saving.register_keras_serializable("captionzoo")
 class Bert(EncoderClassifier):
     Config = BertConfig
-    trains_faster_with_xla_on_cpu = False  # the steps are level, and compiling takes five times as long
+    trains_faster_with_xla_on_cpu = False  # its steps are no faster, and compiling takes longer
     presets: ClassVar = {
         "tiny": {"backbone": "sentence-transformers/all-MiniLM-L6-v2", "rank": 4, "buckets": 1},
         "small": {"epochs": 3, "buckets": 4, "learning_rate": 5e-4, "weight_decay": 0.01, "label_smoothing": 0.05},

@@ -1,0 +1,17 @@
+"""bert: RoBERTa-base with changes of rank 16, for three epochs.
+
+    python recipes/bert.py EMOTION_TABLES RUN
+
+Two cores of an AMD EPYC (Zen 5). Test accuracy 81.6% on the tables that docs/emotions.md names.
+"""
+
+import logging
+import sys
+
+import captionzoo
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    data, run = sys.argv[1:]
+    captionzoo.train("bert", data, run, steps=700, settings={"max_tokens": 64, "held_out": 0.05})
+    print(captionzoo.evaluate(run, data))
