@@ -39,7 +39,7 @@ class TorchPerceiver(nn.Module):
         patches = pictures.unflatten(2, (-1, size)).unflatten(1, (-1, size)).transpose(2, 3).flatten(3)
         grid = self.linear("grid/embed", patches / 64 - 2).permute(0, 3, 1, 2)  # channels stay last in memory
         for stage in (f"grid/stages/{number}" for number in range(self.config.cnn_stages)):
-            grid = self.convolve(f"{stage}/shrink", functional.pad(grid.relu(), (0, 1, 0, 1)), stride=2)
+            grid = functional.max_pool2d(self.convolve(f"{stage}/widen", grid.relu(), padding=1), 2)
             grid = grid + self.convolve(f"{stage}/refine", grid.relu(), padding=1)
         grid = self.norm("grid/norm", grid.flatten(2).transpose(1, 2) + self.linear("grid/place", self.fourier))
         latents = self.weights["latents"].expand(len(pictures), -1, -1)

@@ -3,6 +3,7 @@
     python benchmarks/training.py FLICKR8K [ROW...]
 
 The rows take turns in one process, after compiling. Ours pay for their input; the peers' batches are made beforehand.
+Rows such as perceiver-frozen run only when named, because they first compute SigLIP's features.
 """
 
 import itertools
@@ -31,8 +32,14 @@ from captionzoo.trainers.losses import next_token_loss
 from captionzoo.trainers.sitting import build_learner
 from captionzoo.training import plan_job
 
-ROUNDS, SECONDS_A_TURN = 5, 2.5
+ROUNDS, SECONDS_A_TURN = 5, 2
 PADDED_BATCH, PADDED_LENGTH = 128, 24  # longer captions, about 1 in 100, are cut
+CAPTIONERS, SIGLIP = ("perceiver", "vit-features", "cnn-lstm"), "google/siglip-base-patch16-224"
+RATIOS = [
+    ("train", "pytorch", "captionzoo", ["pytorch-bfloat16", "pytorch-float32"]),
+    ("train-same-batches", "pytorch", "captionzoo-same-batches", ["pytorch-same-batches"]),
+    ("train", "eager", "captionzoo", ["eager"]),
+]
 
 Step = Callable[[], float]  # trains once and returns the number of captions
 
@@ -140,7 +147,11 @@ def main(data: Path, chosen: list[str]) -> None:
             "captionzoo-full-softmax": {"sampled_softmax": False},
             "captionzoo-float32": {"precision": "float32"},
             "captionzoo-2-workers": {"workers": 2},
+            "vit-features": {"model": "vit-features"},
+            "cnn-lstm": {"model": "cnn-lstm"},
         }
+        on_request = {f"{model}-frozen": {"model": model, "backbone": SIGLIP} for model in CAPTIONERS}
+        variants |= {name: on_request[name] for name in chosen if name in on_request}
         rows: dict[str, Callable[[], Step]] = {name: partial(contest.ours, name, **variants[name]) for name in variants}
         rows |= {
             "captionzoo-same-batches": contest.ours_on_same_batches,
@@ -172,12 +183,9 @@ def main(data: Path, chosen: list[str]) -> None:
         if name in contest.waited:
             row["waiting_for_input"] = round(contest.waited[name] / sum(turn[name][1] for turn in turns), 3)
         print(json.dumps(row | {"warm_up_seconds": round(warm_up[name])}))
-    if not chosen:
-        for work, against, ratio in [
-            ("train", "pytorch", medians["captionzoo"] / max(medians["pytorch-bfloat16"], medians["pytorch-float32"])),
-            ("train-same-batches", "pytorch", medians["captionzoo-same-batches"] / medians["pytorch-same-batches"]),
-            ("train", "eager", medians["captionzoo"] / medians["eager"]),
-        ]:
+    for work, against, ours, theirs in RATIOS:
+        if medians.keys() >= {ours, *theirs}:
+            ratio = medians[ours] / max(medians[name] for name in theirs)
             print(json.dumps({"work": work, "against": against, "ratio": round(ratio, 2)}))
 
 

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or a download also tells the hub what is installed here
 
 # Resolved on first use, so that `import captionzoo` does not wait for TensorFlow.
 _HOMES = {

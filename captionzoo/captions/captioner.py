@@ -18,6 +18,7 @@ from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError
+from captionzoo.hardware import on_gpu
 from captionzoo.zoo.contracts import ZooModel
 
 
@@ -58,7 +59,7 @@ class Captioner:
     def model_inputs(self, squares: list[np.ndarray]) -> np.ndarray:
         if self.preprocessing.backbone is None:
             return np.stack([resize(square, self.model.config.picture_size) for square in squares])
-        return np.concatenate([self._backbone(square[None]) for square in squares]).astype("float16")
+        return self._backbone(np.stack(squares)).astype("float16")
 
     def search(self, inputs: np.ndarray, seed: int = 0, **search: Any) -> list[list[Candidate]]:
         # Seeded by content, so that a picture's draws are the same wherever it stands in a list.
@@ -68,7 +69,7 @@ class Captioner:
 
     def search_options(self, **search: Any) -> SearchOptions:
         longest = max(self.preprocessing.longest_caption, search.get("min_length", 0))
-        options = SearchOptions(**{"max_length": longest} | search)
+        options = SearchOptions(max_length=search.pop("max_length", longest), **search)
         if options.max_length > self.model.config.max_tokens:
             raise UsageError(f"This model writes at most {self.model.config.max_tokens} tokens.")
         return options
@@ -83,6 +84,7 @@ class Captioner:
     @cached_property
     def _backbone(self) -> Callable[[np.ndarray], np.ndarray]:
         from captionzoo.pretrained.backbones import load_backbone
+        from captionzoo.pretrained.frozen import in_fixed_batches
 
         assert self.preprocessing.backbone
-        return load_backbone(self.preprocessing.backbone)
+        return in_fixed_batches(load_backbone(self.preprocessing.backbone), 16 if on_gpu() else 1, xla=False)

@@ -41,7 +41,7 @@ def open_data(data: Path, reading: dict[str, Any], picture_size: int) -> Prepare
         return PreparedData(data)
     if for_text := reading.keys() & {"text_column", "label_column"}:
         raise UsageError(f"{' and '.join(for_text)} is for tables of labelled text. See `captionzoo prepare --help`.")
-    options = {"picture_size": picture_size} | reading
+    options: dict[str, Any] = {"picture_size": picture_size} | reading
     return prepare(data, cache_folder() / "prepared" / path_key(data, options), **options)
 
 

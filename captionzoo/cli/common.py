@@ -105,5 +105,14 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sheet", metavar="NAME", help="of a spreadsheet")
 
 
+def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
+    for add in (add_split_option, add_json_option, add_search_options, add_reading_options):
+        add(parser)
+
+
+def evaluation_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return search_options(arguments) | {"split": arguments.split, "reading": reading_options(arguments)}
+
+
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return given(arguments, ("images", "clean", "text_column", "label_column", "split_column", "encoding", "sheet"))

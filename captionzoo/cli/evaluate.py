@@ -8,29 +8,21 @@ examples:
 import argparse
 
 from captionzoo.cli.common import (
-    add_json_option,
-    add_reading_options,
-    add_search_options,
-    add_split_option,
+    add_evaluation_options,
     emit_figures,
+    evaluation_options,
     import_tensorflow_quietly,
-    reading_options,
-    search_options,
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", help="a run folder")
     parser.add_argument("--data", required=True, metavar="SOURCE_OR_PREPARED")
-    add_split_option(parser)
-    add_json_option(parser)
-    add_search_options(parser)
-    add_reading_options(parser)
+    add_evaluation_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     import_tensorflow_quietly()
     from captionzoo.training import evaluate
 
-    options = search_options(arguments) | {"reading": reading_options(arguments)}
-    emit_figures(arguments, evaluate(arguments.run, arguments.data, arguments.split, **options))
+    emit_figures(arguments, evaluate(arguments.run, arguments.data, **evaluation_options(arguments)))

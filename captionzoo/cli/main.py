@@ -6,6 +6,7 @@ anything slow inside `run`, so that help and usage errors are instant.
 
 import argparse
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ def _dispatch(words: Sequence[str]) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a console that lacks a caption's characters
     log = logging.getLogger("captionzoo")
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)

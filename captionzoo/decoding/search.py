@@ -12,6 +12,8 @@ from captionzoo.decoding.noise import gumbel
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 
+GROUP = 64
+
 Step = Callable[[Any, Tensor, Tensor], tuple[Tensor, Any]]
 
 
@@ -83,7 +85,7 @@ def _choose_beams(
         return ops.reshape(scores, (-1, options.beams * size))
 
     # One search over words and endings together: with at most one ending a beam, twice the beams holds enough words.
-    top_ranks, top = ops.top_k(flat(ranks), 2 * options.beams)
+    top_ranks, top = _top_k(flat(ranks), 2 * options.beams)
     ends = ranks[..., END] >= top_ranks[:, options.beams - 1, None]
     word_ranks, order = ops.top_k(ops.where(top % size == END, IMPOSSIBLE, top_ranks), options.beams)
     words = ops.take_along_axis(top, order, axis=1)
@@ -99,6 +101,18 @@ def _choose_samples(
     parents = ops.broadcast_to(ops.arange(options.beams), ops.shape(tokens))
     ends = tokens == END
     return _Choice(parents, tokens, ops.where(ends, IMPOSSIBLE, totals), ops.where(ends, totals, IMPOSSIBLE))
+
+
+def _top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`ops.top_k` for long rows, where it is slow. The best scores lie in the groups with the best maxima."""
+    groups = -(-scores.shape[-1] // GROUP)
+    if groups <= count:
+        return ops.top_k(scores, count)
+    filled = ops.pad(scores, ((0, 0), (0, groups * GROUP - scores.shape[-1])), constant_values=float("-inf"))
+    grouped = ops.reshape(filled, (-1, groups, GROUP))
+    _, best_groups = ops.top_k(ops.max(grouped, axis=-1), count)
+    best, places = ops.top_k(ops.reshape(_take_beams(grouped, best_groups), (-1, count * GROUP)), count)
+    return best, ops.take_along_axis(best_groups, places // GROUP, axis=1) * GROUP + places % GROUP
 
 
 def _take_beams(per_beam: Tensor, chosen: Tensor) -> Tensor:

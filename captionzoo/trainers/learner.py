@@ -40,7 +40,7 @@ class Learner:
         self.model, self.loss, self.config = model, loss, config
         self.constants = {name: tf.constant(value) for name, value in constants.items()}
         self.optimizer = build_optimizer(config, model)
-        self.averages = [keras.Variable(weight.value, name="average") for weight in model.trainable_weights]
+        self.averages = [keras.Variable(weight.numpy(), name="average") for weight in model.trainable_weights]
         xla = config.xla == "on" or (config.xla == "auto" and (model.trains_faster_with_xla_on_cpu or on_gpu()))
         compiled = partial(tf.function, autograph=False, jit_compile=xla)
         self._gradients = compiled(self.gradients)

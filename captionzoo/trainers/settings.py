@@ -13,7 +13,9 @@ def preset_settings(
 ) -> dict[str, Any]:
     """A fine-tuned model has its parent's shape, and learns at half the usual rate."""
     settings = dict(presets[preset])
-    if preset == "small" and (asked.get("backbone") or (parent and parent.description.options.get("backbone"))):
+    if preset == "small" and (
+        asked.get("backbone") or (parent and parent.description.config.get("source") == "backbone")
+    ):
         settings |= presets.get("frozen", {})
     if parent is None:
         return settings

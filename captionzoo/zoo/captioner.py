@@ -68,11 +68,13 @@ class ConvStage(Composite):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.shrink = keras.layers.Conv2D(channels, 3, strides=2, padding="same")
+        self.widen = keras.layers.Conv2D(channels, 3, padding="same")
         self.refine = keras.layers.Conv2D(channels, 3, padding="same")
 
     def call(self, grid: Tensor) -> Tensor:
-        grid = self.shrink(ops.relu(grid))
+        side, channels = grid.shape[1] // 2, self.widen.filters
+        # Max-pooling, as a reduction: XLA's pooling has a slow gradient on a CPU.
+        grid = ops.max(ops.reshape(self.widen(ops.relu(grid)), (-1, side, 2, side, 2, channels)), axis=(2, 4))
         return grid + self.refine(ops.relu(grid))
 
 
@@ -85,16 +87,17 @@ class PictureGrid(Composite):
         stage_count = config.cnn_stages if config.source == "cnn" else 0
         self.embed = Linear(config.width >> stage_count)
         self.stages = [ConvStage(config.width >> halvings) for halvings in reversed(range(stage_count))]
+        self.embed_pooled = Linear(config.width) if config.source == "backbone" else None
         self.place = Linear(config.width)
         self.norm = layer_norm()
 
     def call(self, pictures: Tensor, fourier: Tensor) -> Tensor:
-        if self.config.source == "backbone":
-            # Backbones differ widely in scale.
-            grid = ops.cast(ops.rms_normalization(ops.cast(pictures, "float32"), epsilon=1e-6), self.compute_dtype)
+        if self.embed_pooled is not None:
+            # Backbones differ widely in scale. Their pooled vector says the most, so every cell is told it.
+            features = ops.cast(ops.rms_normalization(ops.cast(pictures, "float32"), epsilon=1e-6), self.compute_dtype)
+            grid = self.embed(features) + self.embed_pooled(features[:, :1])
         else:
-            grid = ops.cast(cut_patches(pictures, self.config.patch_size), self.compute_dtype) / 64 - 2
-        grid = self.embed(grid)
+            grid = self.embed(ops.cast(cut_patches(pictures, self.config.patch_size), self.compute_dtype) / 64 - 2)
         for stage in self.stages:
             grid = stage(grid)
         # Equal to projecting each cell joined with its Fourier features, without repeating those for every picture.

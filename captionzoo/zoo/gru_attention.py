@@ -108,7 +108,7 @@ class GruAttention(Generator):
     _training = {"label_smoothing": 0.0, "precision": "float32", "buckets": 1, "learning_rate": 4e-3}  # noqa: RUF012
     presets = {  # noqa: RUF012
         "tiny": _training | {"width": 32, "layers": 1, "dropout": 0.0, "learning_rate": 1e-2},
-        "small": _training | {"buckets": 2, "epochs": 24},
+        "small": _training | {"averaging": 0, "buckets": 2, "epochs": 24},
         "large": _training | {"width": 384, "layers": 3, "batch_size": 128, "learning_rate": 1e-3, "epochs": 40},
     }
 

@@ -107,8 +107,8 @@ class SelfAttention(Residual):
         self.query_key_value = Linear(3 * width)
 
     def call(self, hidden: Tensor, visible: Tensor | None = None) -> Tensor:
-        parts = ops.split(split_heads(self.query_key_value(self.norm(hidden)), 3 * self.heads), 3, axis=1)
-        return self.add(hidden, attend(*parts, visible=visible))
+        queries, keys, values = ops.split(split_heads(self.query_key_value(self.norm(hidden)), 3 * self.heads), 3, 1)
+        return self.add(hidden, attend(queries, keys, values, visible))
 
     def step(self, hidden: Tensor, cache: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
         # hidden: [inputs, beams, width]; cache: [inputs, beams, 2 * heads, length, head_width], keys before values

@@ -123,3 +123,13 @@ def test_samples_follow_the_shaped_distribution(shaping, shares):
 def test_senseless_options_are_refused_by_name(wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
         SearchOptions(**wrong)
+
+
+def test_a_large_vocabulary_gives_the_best_words_in_order():
+    logits = np.random.default_rng(0).normal(size=(2, 1, 3001)).astype("float32")
+    logits[..., : UNKNOWN + 1], logits[0, 0, -1] = -9, 9
+    options = SearchOptions(beams=4, max_length=1)
+    found = search(
+        lambda cache, *_: (np.repeat(logits, 4, axis=1), cache), tf.zeros((2, 4)), options, tf.constant([0, 0])
+    )
+    np.testing.assert_array_equal(found.tokens[..., 0], np.argsort(-logits[:, 0])[:, :4])

@@ -43,7 +43,7 @@ def test_accumulating_uneven_batches_equals_one_large_batch():
 
 
 @pytest.mark.parametrize(
-    ("optimizer", "precision"), zip(OPTIMIZERS, ["mixed_float16", "mixed_bfloat16", "float32"], strict=True)
+    ("optimizer", "precision"), [*zip(OPTIMIZERS, ["mixed_float16", "mixed_bfloat16", "float32"], strict=True)]
 )
 def test_each_optimizer_and_precision_learns(optimizer, precision):
     student = learner(precision, optimizer=optimizer)
