@@ -1,4 +1,4 @@
-"""The zoo's Perceiver with its CNN, written again in PyTorch. It starts from our weights, so outputs can be compared."""
+"""The zoo's Perceiver with its CNN, written again in PyTorch. It takes our weights, so that outputs compare."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """The bundled captioner: vit-features on frozen SigLIP, from Flickr8k and from text alone.
 
-    python recipes/bundled_captioner.py FLICKR8K RUN
+    python recipes/bundled_captioner.py FLICKR8K RUN PACKED
 
 RESULT
 
@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import captionzoo
+from captionzoo.captions.task import cider_scorer
+from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.batches import CaptionBatches, CaptionRows, Features, drop_features
 from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan, drop_words, pack_texts
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
@@ -25,8 +27,8 @@ from captionzoo.pretrained.backbones import load_text_tower
 from captionzoo.trainers.job import Job
 
 BACKBONE = "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
-STEPS = 3000
-SETTINGS = {"backbone": BACKBONE, "width": 256, "accumulate": 2, "weight_decay": 0.3, "buckets": 2, "patience": 0}
+STEPS = 2000
+SETTINGS = {"backbone": BACKBONE, "buckets": 2, "patience": 0}
 TEXT_EVERY, TEXT_BATCH_SIZE = 4, 64
 PAIRS_FOR_FITTING = 1000
 
@@ -90,6 +92,7 @@ def add_scenes(job: Job) -> Job:
     assert isinstance(real, CaptionBatches) and isinstance(real.source, Features) and preprocessing.backbone
     data, split = real.source.data, real.source.data.split("train")
     vocabulary = preprocessing.vocabulary.grown(Vocabulary.build(scenes))
+    preprocessing = replace(preprocessing, vocabulary=vocabulary)
     real = replace(real, rows=CaptionRows(data, "train", vocabulary, real.rows.max_tokens))
 
     embed = load_text_tower(preprocessing.backbone)
@@ -100,14 +103,16 @@ def add_scenes(job: Job) -> Job:
     return replace(
         job,
         model_config=replace(job.model_config, vocabulary_size=len(vocabulary)),
-        preprocessing=replace(preprocessing, vocabulary=vocabulary).to_json(),
+        preprocessing=preprocessing.to_json(),
         training_batches=WithImaginedPictures(real, real.source.dropout, texts, unit(embed(scenes)), imagine, plan),
         sampler=None,
+        scorer=cider_scorer(preprocessing, data, job.validation_batches),
     )
 
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    data, run = sys.argv[1:]
+    data, run, packed = sys.argv[1:]
     captionzoo.train("vit-features", data, run, steps=STEPS, settings=SETTINGS, adjust=add_scenes)
-    print(captionzoo.evaluate(run, data, "validation"))
+    Run(run).pack(packed)
+    print(captionzoo.evaluate(packed, data))

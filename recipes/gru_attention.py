@@ -29,11 +29,6 @@ if __name__ == "__main__":
     settings = {"vectors": arguments.vectors, "patience": 0, "all_splits": bool(arguments.bundle)}
     captionzoo.train("gru-attention", CORPUS, arguments.out, steps=STEPS, settings=settings)
     if arguments.bundle:
-        trained, packed = Run(arguments.out), Run(arguments.bundle)
-        with packed.claimed():
-            packed.begin(trained.description)
-            weights = trained.best_weights()
-            halved = {name: array.astype("float16") for name, array in weights.items() if array.dtype.kind == "f"}
-            packed.save_best(weights | halved)
+        Run(arguments.out).pack(arguments.bundle)
     else:
         print(captionzoo.evaluate(arguments.out, CORPUS))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ CROP_ROOM = 1.5  # pictures are stored this much larger than the model's input, 
 BACKBONE_THUMBNAIL = 96  # a backbone reads the originals; this is `prepare`'s default, so the cache is shared
 LENGTH_PERCENTILE = 99.5
 SAMPLES = 8
+MIN_SCORED, MAX_SCORED = 200, 1000  # validation pictures; on fewer, CIDEr is noisier than the loss
 
 
 def plan(request: Request) -> Job:
@@ -75,6 +77,7 @@ def plan(request: Request) -> Job:
         examples="captions",
         constants={"fourier": config.fourier()},
         sampler=lambda model: _sampler(model, preprocessing, data, validation or batches),
+        scorer=cider_scorer(preprocessing, data, validation),
     )
 
 
@@ -155,6 +158,22 @@ def _loaded_size(data: PreparedData, picture_size: int) -> int:
             f"Prepare it again with --picture-size {int(picture_size * CROP_ROOM)}."
         )
     return data.picture_size
+
+
+def cider_scorer(
+    preprocessing: CaptionPreprocessing, data: PreparedData, validation: CaptionBatches | None
+) -> "Callable[[ZooModel], Callable[[], float]] | None":
+    from captionzoo.captions.captioner import Captioner
+
+    split = data.split("validation")
+    if validation is None or len(split.pictures) < MIN_SCORED:
+        return None
+
+    def score(captioner: Captioner) -> float:
+        found = captioner.search(validation.source.plain(split.pictures[:MAX_SCORED]))
+        return caption_metrics([candidates[0].text for candidates in found], split.references()[:MAX_SCORED])["cider"]
+
+    return lambda model: partial(score, Captioner(model, preprocessing))
 
 
 def _sampler(

@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -155,6 +155,18 @@ class Run:
         if not all(np.isfinite(array).all() for array in state.values()):
             raise UserError(f"The weights are not finite at step {progress.step}; the last good ones are kept.")
         self._write(LATEST, state, {"progress": json.dumps(asdict(progress))})
+
+    def pack(self, folder: str | Path) -> None:
+        """Copies what inference needs, for shipping: the best weights in float16, and no path from this machine."""
+        portable = {
+            key: value for key, value in self.description.preprocessing.items() if key not in ("data", "source")
+        }
+        weights, packed = self.best_weights(), Run(folder)
+        with packed.claimed():
+            packed.begin(replace(self.description, preprocessing=portable))
+            packed.save_best(
+                {name: array.astype("float16") if array.dtype.kind == "f" else array for name, array in weights.items()}
+            )
 
     def _foreign_files(self) -> list[Path]:
         return [path for path in self.folder.iterdir() if not path.name.startswith((LOCK, ".partial-", ".DS_Store"))]

@@ -25,7 +25,7 @@ class TrainingConfig:
     clip_norm: float = 1.0
     label_smoothing: float = 0.1
     averaging: float = 0.999  # decay of the running average of weights that is validated and kept; 0 turns it off
-    patience: int = 5  # validations without a better loss before stopping; 0 never stops
+    patience: int = 5  # validations without improvement before stopping; 0 never stops
     precision: str = "auto"
     xla: str = "auto"
 

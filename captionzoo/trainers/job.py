@@ -41,3 +41,4 @@ class Job:
     constants: dict[str, Any] = field(default_factory=dict)  # handed to the model beside every batch
     initialize: "Callable[[ZooModel], None] | None" = None  # puts pretrained weights into a new model
     sampler: "Callable[[ZooModel], Callable[[], list[str]]] | None" = None  # sample outputs for TensorBoard
+    scorer: "Callable[[ZooModel], Callable[[], float]] | None" = None  # higher is better; takes over from the loss

@@ -14,6 +14,7 @@ from captionzoo.checkpoints.weights import weight_arrays
 from captionzoo.data_pipeline.loader import Batches, Feed
 from captionzoo.errors import UserError
 from captionzoo.trainers.config import Budget
+from captionzoo.trainers.job import Job
 from captionzoo.trainers.learner import Learner
 from captionzoo.trainers.profiling import Profiler
 from captionzoo.trainers.tracking import Tracker
@@ -28,8 +29,7 @@ SECONDS_BETWEEN_SAVES = 45
 def fit(
     learner: Learner,
     feed: Feed,
-    validation: Batches | None,
-    sample: Callable[[], list[str]],
+    job: Job,
     *,
     run: Run,
     progress: Progress,
@@ -40,6 +40,8 @@ def fit(
 ) -> Progress:
     """Trains until the budget is spent or validation stops improving. Ctrl-C and SIGTERM save first."""
     config = learner.config
+    sample = job.sampler(learner.model) if job.sampler else list
+    score = job.scorer(learner.model) if job.scorer else None
     began = time.monotonic() - progress.seconds
     saved_at = progress.seconds
     with _interruption() as interrupted:
@@ -62,7 +64,7 @@ def fit(
             validating = progress.finished or (passed_mark and rested)
             if validating:
                 with profiler.phase("validation"), learner.averaged():
-                    progress = _validate(learner, validation, run, progress)
+                    progress = _validate(learner, job.validation_batches, score, run, progress)
                     tracker.validation(progress, sample())
 
             stopping = interrupted.is_set()
@@ -77,20 +79,29 @@ def fit(
     return progress
 
 
-def _validate(learner: Learner, validation: Batches | None, run: Run, progress: Progress) -> Progress:
-    """Keeps the weights if they are the best so far. With nothing to validate on, the newest count as best."""
+def _validate(
+    learner: Learner, validation: Batches | None, score: Callable[[], float] | None, run: Run, progress: Progress
+) -> Progress:
+    """Keeps the weights if they are the best so far. With nothing to validate on, the newest count as best.
+
+    Captions go on improving well after their loss has stopped. So from then on the job's slower score decides.
+    """
     entry = {"step": progress.step, "seconds": progress.seconds, "loss": progress.loss}
     improved = True
     if validation is not None:
         measured = learner.measure(validation)
         entry |= {"validation_loss": _finite(measured["loss"], progress), "validation_accuracy": measured["accuracy"]}
         improved = all(measured["loss"] < earlier["validation_loss"] for earlier in progress.history)
+        scores = [earlier["validation_score"] for earlier in progress.history if "validation_score" in earlier]
+        if score and (scores or not improved):
+            entry["validation_score"] = score()
+            improved = all(entry["validation_score"] > earlier for earlier in scores)
     if improved:
         run.save_best(weight_arrays(learner.model))
     stale = 0 if improved else progress.stale_validations + 1
     out_of_patience = 0 < learner.config.patience <= stale and not progress.finished
     if out_of_patience:
-        log.info("\nStopping early: no better validation loss since step %d.", progress.best_step)
+        log.info("\nStopping early: validation has not improved since step %d.", progress.best_step)
     return replace(
         progress,
         history=[*progress.history, entry],

@@ -59,8 +59,7 @@ def sit(
         progress = fit(
             learner,
             feed,
-            job.validation_batches,
-            job.sampler(model) if job.sampler else list,
+            job,
             run=run,
             progress=progress,
             budget=budget,

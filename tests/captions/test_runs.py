@@ -133,6 +133,18 @@ def test_training_stops_early_and_keeps_the_best_weights(tmp_path, monkeypatch):
     assert kept["loss"] == pytest.approx(min(entry["validation_loss"] for entry in history), rel=1e-3)
 
 
+def test_the_score_picks_the_best_weights_once_the_loss_stalls(prepared_scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "MIN_STEPS_BETWEEN_VALIDATIONS", 1)
+    scores = iter([1, 3, 2, 2])
+
+    def scripted(job):
+        return replace(job, sampler=None, scorer=lambda model: scores.__next__)
+
+    frozen = QUICK | {"patience": 2, "learning_rate": 1e-30, "averaging": 0}
+    result = train(prepared_scenes, tmp_path, steps=10, settings=frozen, adjust=scripted)
+    assert (result.best_step, result.step) == (3, 5)
+
+
 def test_fine_tuning_keeps_what_was_learned_and_grows_the_vocabulary(scenes_run, tmp_path):
     (tmp_path / "mine").mkdir()
     for shade in range(4):
