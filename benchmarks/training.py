@@ -3,7 +3,6 @@
     python benchmarks/training.py FLICKR8K [ROW...]
 
 The rows take turns in one process, after compiling. Ours pay for their input; the peers' batches are made beforehand.
-Rows such as perceiver-frozen run only when named, because they first compute SigLIP's features.
 """
 
 import itertools
@@ -34,7 +33,6 @@ from captionzoo.training import plan_job
 
 ROUNDS, SECONDS_A_TURN = 5, 2
 PADDED_BATCH, PADDED_LENGTH = 128, 24  # longer captions, about 1 in 100, are cut
-CAPTIONERS, SIGLIP = ("perceiver", "vit-features", "cnn-lstm"), "google/siglip-base-patch16-224"
 RATIOS = [
     ("train", "pytorch", "captionzoo", ["pytorch-bfloat16", "pytorch-float32"]),
     ("train-same-batches", "pytorch", "captionzoo-same-batches", ["pytorch-same-batches"]),
@@ -63,8 +61,8 @@ class Contest:
         pictures = source.varied(rows.pictures[chosen], rows.may_mirror[chosen], rng)
         return pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1) | {"pictures": pictures}
 
-    def ours(self, name: str, model: str = "perceiver", workers: int | None = None, **settings: Any) -> Step:
-        request, job = plan_job(model, self.data, **settings)
+    def ours(self, name: str, workers: int | None = None, **settings: Any) -> Step:
+        request, job = plan_job("perceiver", self.data, **settings)
         learner = build_learner(request, job)
         feed = self.stack.enter_context(closing(Feed(job.training_batches, 0, workers)))
 
@@ -147,11 +145,7 @@ def main(data: Path, chosen: list[str]) -> None:
             "captionzoo-full-softmax": {"sampled_softmax": False},
             "captionzoo-float32": {"precision": "float32"},
             "captionzoo-2-workers": {"workers": 2},
-            "vit-features": {"model": "vit-features"},
-            "cnn-lstm": {"model": "cnn-lstm"},
         }
-        on_request = {f"{model}-frozen": {"model": model, "backbone": SIGLIP} for model in CAPTIONERS}
-        variants |= {name: on_request[name] for name in chosen if name in on_request}
         rows: dict[str, Callable[[], Step]] = {name: partial(contest.ours, name, **variants[name]) for name in variants}
         rows |= {
             "captionzoo-same-batches": contest.ours_on_same_batches,
