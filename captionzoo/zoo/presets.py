@@ -7,7 +7,7 @@ def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Lays an architecture's own settings over the shared ones. "frozen" applies on top of "small" with a backbone."""
     shared: dict[str, dict[str, Any]] = {
         "tiny": {"width": 32, "heads": 2, "picture_size": 32, "cnn_stages": 1, "buckets": 1, "learning_rate": 5e-3},
-        "small": {"accumulate": 2, "weight_decay": 0.4, "augment": 2.0, "word_dropout": 0.3, "epochs": 100},
+        "small": {"accumulate": 2, "weight_decay": 0.4, "epochs": 70},
         "large": {
             "width": 512,
             "heads": 8,
