@@ -74,11 +74,13 @@ def _stream(batches: Batches, start: int, workers: int) -> Generator[dict[str, A
                 failures.append(failure)
                 return None
 
+    dataset = tf.data.Dataset.from_generator(lambda: iter(take, None), output_signature=signature)
+    prefetched = iter(dataset.prefetch(LOOK_AHEAD))
     try:
-        yield from tf.data.Dataset.from_generator(lambda: iter(take, None), output_signature=signature).prefetch(
-            LOOK_AHEAD
-        )
+        yield from prefetched
     finally:
         with in_use:
             made.close()
+        # Run dry before it is dropped: its destructor holds the GIL and waits for a thread that may need it.
+        list(prefetched)
     raise failures[0]

@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import numpy as np
@@ -91,6 +92,17 @@ def test_batches_are_the_same_for_any_workers_and_across_a_change_of_workers(pre
     with closing(Feed(batches, 17, workers)) as feed:
         for index in range(17, 25):
             np.testing.assert_equal({name: array.numpy() for name, array in next(feed).items()}, batches.batch(index))
+
+
+def test_a_feed_closes_while_a_batch_is_being_made():
+    class Slow:
+        def batch(self, index):
+            time.sleep(0.02)
+            return {"index": np.array([index])}
+
+    for start in range(10):
+        with closing(Feed(Slow(), start, 0)) as feed:
+            assert int(next(feed)["index"][0]) == start
 
 
 def test_a_fault_in_the_input_reaches_the_loop_as_itself():
