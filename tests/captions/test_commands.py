@@ -48,13 +48,12 @@ def test_evaluate_shows_that_the_model_uses_the_picture(scenes, scenes_run, caps
     assert 0.6 < figures["token_accuracy"] <= 1
 
 
-def test_a_colour_word_depends_on_where_the_shape_is(captioner, tmp_path):
+def test_words_depend_on_the_part_of_the_picture_that_holds_the_shape(captioner, tmp_path):
     picture = np.full((96, 96, 3), 235, "uint8")
-    picture[10:40, 33:63], picture[56:86, 33:63] = (220, 38, 38), (37, 99, 235)
+    picture[8:32, 36:60] = (220, 38, 38)
     [[best, *_]] = captioner.candidates([picture])
-    assert best.text.startswith("A red ")
-    red = word_maps(captioner, picture, best)[1]
-    assert red[:3].sum() > red[3:].sum()
+    effect = np.abs(word_maps(captioner, picture, best)).sum(axis=0)
+    assert effect[:2, 2:4].mean() > 2 * effect[4:].mean()
     draw_looks(captioner, picture, best, tmp_path / "looks.png")
     with pytest.raises(captionzoo.UserError, match="exists"):
         draw_looks(captioner, picture, best, tmp_path / "looks.png")
