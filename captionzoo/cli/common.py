@@ -84,7 +84,7 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--length-penalty", type=float, metavar="POWER", help="higher favours longer texts")
     group.add_argument("--min-length", type=at_least(0), metavar="TOKENS")
     group.add_argument("--max-length", type=at_least(1), metavar="TOKENS")
-    group.add_argument("--no-repeat", type=at_least(0), metavar="N", help="no N tokens in a row come twice; default 3")
+    group.add_argument("--no-repeat", type=at_least(0), metavar="N", help="no N tokens in a row come twice; default 4")
 
 
 def search_options(arguments: argparse.Namespace) -> dict[str, Any]:

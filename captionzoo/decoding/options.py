@@ -17,7 +17,7 @@ class SearchOptions:
     min_length: int = 1
     max_length: int = 24  # tokens, not counting the end
     length_penalty: float = 0.7  # a score is the log-probability divided by length ** length_penalty
-    no_repeat: int = 3  # no run of this many tokens comes twice; 0 allows any
+    no_repeat: int = 4  # no run of this many tokens comes twice; 3 would ban "a red cup beside a red cup"
     temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
