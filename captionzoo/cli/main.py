@@ -49,9 +49,10 @@ def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a console that lacks a caption's characters
     log = logging.getLogger("captionzoo")
-    log.handlers = [logging.StreamHandler()]
+    handler, level, propagate = logging.StreamHandler(), log.level, log.propagate
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
-    log.propagate = False
+    log.propagate = False  # TensorFlow gives the root logger a handler of its own
     try:
         return _dispatch(sys.argv[1:] if words is None else words)
     except UserError as error:
@@ -63,3 +64,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         log.error("captionzoo: interrupted.")
         return 130
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
