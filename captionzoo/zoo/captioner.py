@@ -73,8 +73,10 @@ class ConvStage(Composite):
 
     def call(self, grid: Tensor) -> Tensor:
         side, channels = grid.shape[1] // 2, self.widen.filters
-        # Max-pooling, as a reduction: XLA's pooling has a slow gradient on a CPU.
-        grid = ops.max(ops.reshape(self.widen(ops.relu(grid)), (-1, side, 2, side, 2, channels)), axis=(2, 4))
+        # Max-pooling, pair by pair. On a CPU, XLA's pooling has a slow gradient, and under its stock flags a bfloat16
+        # reduction between two convolutions comes out as NaN.
+        cells = ops.reshape(self.widen(ops.relu(grid)), (-1, side, 2, side, 2, channels))
+        grid = ops.maximum(*ops.unstack(ops.maximum(*ops.unstack(cells, axis=2)), axis=3))
         return grid + self.refine(ops.relu(grid))
 
 

@@ -1,5 +1,6 @@
 """What every model that the registry lists for captioning must do."""
 
+import os
 import subprocess
 import sys
 from dataclasses import fields, replace
@@ -130,4 +131,21 @@ def test_keras_files_reload_in_a_new_process(tmp_path):
         "    np.testing.assert_allclose(model(model.example_batch()), np.load(f'{name}.npy'), atol=1e-6)\n"
     )
     done = subprocess.run([sys.executable, "-c", script, *CAPTIONERS], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_bfloat16_is_right_under_xlas_stock_flags():
+    """They are in force when a program has used TensorFlow before it trains."""
+    script = (
+        "import numpy as np, tensorflow as tf\n"
+        "from captionzoo.zoo.captioner import CaptionerConfig, PictureGrid\n"
+        "tf.keras.config.set_dtype_policy('mixed_bfloat16')\n"
+        "config = CaptionerConfig()\n"
+        "grid, pictures = PictureGrid(config), np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), 'uint8')\n"
+        "eager = np.float32(grid(pictures, config.fourier()))\n"
+        "compiled = np.float32(tf.function(grid, jit_compile=True)(pictures, config.fourier()))\n"
+        "assert np.abs(compiled - eager).max() < 0.1\n"
+    )
+    stock = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+    done = subprocess.run([sys.executable, "-c", script], env=stock, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
