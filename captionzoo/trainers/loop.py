@@ -84,7 +84,7 @@ def _validate(
 ) -> Progress:
     """Keeps the weights if they are the best so far. With nothing to validate on, the newest count as best.
 
-    Captions go on improving well after their loss has stopped. So from then on the job's slower score decides.
+    Captions and labels go on improving after their loss has stopped. From then on the job's score, or accuracy, decides.
     """
     entry = {"step": progress.step, "seconds": progress.seconds, "loss": progress.loss}
     improved = True
@@ -93,8 +93,8 @@ def _validate(
         entry |= {"validation_loss": _finite(measured["loss"], progress), "validation_accuracy": measured["accuracy"]}
         improved = all(measured["loss"] < earlier["validation_loss"] for earlier in progress.history)
         scores = [earlier["validation_score"] for earlier in progress.history if "validation_score" in earlier]
-        if score and (scores or not improved):
-            entry["validation_score"] = score()
+        if scores or not improved:
+            entry["validation_score"] = score() if score else measured["accuracy"]
             improved = all(entry["validation_score"] > earlier for earlier in scores)
     if improved:
         run.save_best(weight_arrays(learner.model))

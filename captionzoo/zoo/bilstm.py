@@ -24,7 +24,7 @@ class BiLstm(Classifier):
     Config = BiLstmConfig
     presets: ClassVar = {
         "tiny": {"width": 16, "units": 8, "head_units": 16, "dropout": 0.1, "buckets": 1, "learning_rate": 1e-2},
-        "small": {"averaging": 0, "epochs": 8, "batch_size": 64, "learning_rate": 4e-3},
+        "small": {"epochs": 8, "batch_size": 64, "learning_rate": 4e-3},
         "large": {"width": 300, "units": 512, "epochs": 10, "batch_size": 128, "learning_rate": 1e-3},
     }
 

@@ -33,7 +33,7 @@ class FrozenEncoder(EncoderClassifier):
     Config = FrozenEncoderConfig
     presets: ClassVar = {
         "tiny": {"backbone": "sentence-transformers/all-MiniLM-L6-v2", "dropout": 0.1},
-        "small": {"averaging": 0, "epochs": 7, "batch_size": 64, "learning_rate": 1e-3},
+        "small": {"epochs": 7, "batch_size": 64, "learning_rate": 1e-3},
         "large": {"backbone": "sentence-transformers/all-mpnet-base-v2", "epochs": 12, "learning_rate": 5e-4},
     }
 

@@ -35,7 +35,7 @@ class TextCnn(Classifier):
     Config = TextCnnConfig
     presets: ClassVar = {
         "tiny": {"width": 16, "filters": 8, "head_units": 16, "dropout": 0.1, "buckets": 1, "learning_rate": 1e-2},
-        "small": {"averaging": 0, "epochs": 6, "batch_size": 64},
+        "small": {"epochs": 6, "batch_size": 64},
         "large": {"width": 300, "head_units": 512, "epochs": 10, "batch_size": 128, "learning_rate": 1e-3},
     }
 
