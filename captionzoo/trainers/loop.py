@@ -84,7 +84,7 @@ def _validate(
 ) -> Progress:
     """Keeps the weights if they are the best so far. With nothing to validate on, the newest count as best.
 
-    Captions and labels go on improving after their loss has stopped. From then on the job's score, or accuracy, decides.
+    Outputs go on improving after their loss has stopped. From then on the job's score, or accuracy, decides.
     """
     entry = {"step": progress.step, "seconds": progress.seconds, "loss": progress.loss}
     improved = True
