@@ -1,0 +1,238 @@
+"""Finds a text's numbers, prices, codes, days and times, in English, and gives each one spelling."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple
+
+import regex
+
+
+class Fact(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    value: str
+    sure: bool = True  # "one", "may" and "fall" are often no facts: they can match one, but are never faults
+    unit: str = ""
+    bound: str = ""  # such as "up to" or "every"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.value
+
+
+def _numbered(words: str, first: int, step: int = 1) -> dict[str, int]:
+    return {word: first + index * step for index, word in enumerate(words.split())}
+
+
+_ONES = _numbered("one two three four five six seven eight nine", 1)
+_ONES |= _numbered("first second third fourth fifth sixth seventh eighth ninth", 1)
+_TEENS = _numbered("ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen", 10)
+_TEENS |= {f"{word}th".replace("veth", "fth"): value for word, value in _TEENS.items()} | {"zero": 0}
+_TENS = _numbered("twenty thirty forty fifty sixty seventy eighty ninety", 20, 10)
+_TENS |= {f"{word[:-1]}ieth": value for word, value in _TENS.items()}
+_SMALL = _ONES | _TEENS | _TENS | {"a": 1}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9}
+_DIGITS = r"(?:\d{1,3}(?:,\d{3})++|\d++)(?:[.,]\d++)?"
+_WORDS = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_ONES)})\b)?|{'|'.join(_TEENS | _ONES)})\b"
+_SCALED = rf"(?:[- ](?:{'|'.join(_SCALES)})\b(?:(?: and)? {_WORDS})?)"
+_NUMBER = rf"(?:(?:(?<!\d){_DIGITS}|\b{_WORDS}){_SCALED}*+|\b(?:a|half a){_SCALED}++)"
+
+_MONTHS = "jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)? sep(?:t|tember)? oct(?:ober)?"
+_MONTH = f"{_MONTHS} nov(?:ember)? dec(?:ember)?".replace(" ", "|")
+_WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?|mon|tues?|weds?|thu(?:rs?)?|fri|sat|sun"
+_HOLIDAY = (
+    r"christmas(?: eve)?|easter|halloween|thanksgiving|diwali|eid|ramadan|hanukkah|new year|(?:bank|public) holiday"
+    r"|valentine|(?:mother|father)['’]?s['’]? day|(?:boxing|labou?r|memorial) day"
+)
+_CURRENCIES = {"dollar": "$", "usd": "$", "buck": "$", "euro": "€", "eur": "€", "gbp": "£", "quid": "£", "yen": "¥"}
+_UNITS = {
+    name: regex.compile(rf"(?i)[- ]?(?:{pattern})(?![\w'’])")
+    for name, pattern in {
+        "seconds": r"sec(?:ond)?s?",
+        "minutes": r"min(?:ute)?s?",
+        "hours": r"h(?:ou)?rs?|h",
+        "days": r"days?",
+        "nights": r"nights?",
+        "weeks": r"w(?:ee)?ks?",
+        "months": r"months?",
+        "years": r"y(?:ea)?rs?",
+        "mm": r"mm|millimet(?:re|er)s?",
+        "cm": r"cm|centimet(?:re|er)s?",
+        "m": r"m|met(?:re|er)s?",
+        "km": r"km|k|kilomet(?:re|er)s?",
+        "inches": r"inch(?:es)?",
+        "feet": r"ft|foot|feet",
+        "miles": r"miles?",
+        "g": r"g|grams?",
+        "kg": r"kgs?|kilo(?:gram)?s?",
+        "oz": r"oz|ounces?",
+        "lb": r"lbs?",
+        "ml": r"ml|millilit(?:re|er)s?",
+        "l": r"l|lit(?:re|er)s?",
+        "°C": r"°C",
+        "°F": r"°F",
+        "off": r"off|discount",
+        "more": r"more|extra",
+        "less": r"less|fewer",
+    }.items()
+}
+_MONTH_BESIDE = regex.compile(rf"(?i)(?<=\b({_MONTH})\.? (?:the )?\w+)|(?: of)? (?:({_MONTH})\b)")
+_BOUNDS = {
+    "at most": r"up to|as (?:much|many) as|at most|(?:no|not) more than|max(?:imum)?(?: of)?",
+    "at least": r"at least|as (?:little|low) as|min(?:imum)?(?: of)?",
+    "over": r"(?<!(?:no|not) )more than|(?:over|above)(?! \S+[- ](?:day|night|week|month|course|floor|session))",
+    "under": r"(?:less|fewer) than|under|below",
+}
+_BOUND_BEFORE = {name: regex.compile(rf"(?i)(?<=\b(?:{words})[- ](?:just |only )?)") for name, words in _BOUNDS.items()}
+_LOWEST_PRICE = regex.compile(r"(?i)(?<=\b(?:from|start(?:s|ing)? at) (?:just |only )?)(?!\S+ (?:down )?to\b)")
+_WHICH_DAY = regex.compile(r"(?i)(?<=\b(next|last) )")
+_STATES = {
+    "closed": r"closed|closures?|(?<=\b(?:are|is|be|['’]re|we) )shut",
+    "cancelled": r"cancell?ed|called off",
+    "postponed": r"postponed",
+    "sold out": r"sold[- ]out|out of stock|fully booked",
+    "recalled": r"recall(?:ed|ing)|(?<=\b(?:a|product|safety) )recall",
+}
+
+# A number, month, day or season inside one of these is only a way of speaking.
+_FIGURES_OF_SPEECH = regex.compile(
+    r"""(?ix)\b(?:
+    (?:a|an)\ \w+\ or\ (?:two|three) | (?:no|you|these|those|the)\ two | two\ of\ (?:you|us|them|a\ kind)
+    | (?:on|own|your|our)\ (?:two|four)\ (?:feet|hands|wheels|legs|paws) | (?:two|four)-(?:legged|footed|wheeled)
+    | (?:high|take)[- ]fives? | cloud\ nine | sixth\ sense | forty\ winks | (?:three\ cheers) | the\ nines
+    | thanks\ a\ million | two\ thumbs | one\ (?:day|minute|night|second) | zero(?=[- ]\p{L}) | nine[- ]to[- ]five
+    | (?:springs?|fall)\ (?:in(?:to)?\ (?:your|love|action|place|step|life)|to\ (?:life|mind)|for|water|rolls?|onions?)
+    | sunday\ best | (?:eyes|lid)\ closed | tomorrow['’]s | (?:a|for|brighter|better)\ tomorrow
+    )\b"""
+)
+_OFTEN_PLAIN_WORDS = regex.compile(r"(?i)(?:one|first|second|may|mar|march|sat|sun|wed|fall|half|twice|double|dozen)")
+_YET_A_FACT = regex.compile(
+    rf"""(?ix)
+    (?<=\b(?:buy|get|number)\ )one\b(?!\ (?:of|for|more|thing|step)) | one(?=\ (?:\w+\ )?(?:left|per)\b)
+    | (?:first|second)(?=\ (?:anniversary|birthday|floor|prize|edition|shop|store|branch|location))
+    | (?:may|mar|march|sat|sun|wed)(?=\.?\ \d|\ ?[-–/&]\ ?(?:{_WEEKDAY})\b)
+    | (?<=\d(?:st|nd|rd|th)?\ (?:of\ )?|\b(?:{_WEEKDAY})\ ?(?:[-–/&]|to|and)\ ?)(?:may|mar|march|sat|sun|wed)\b
+    | (?<=\b(?:in|of|on|until|till|from|this|next|last|since|by|during|for|closed|open)\ )(?:may|march|sat|wed|fall)\b
+    | (?<=\w\ )(?-i:May|March|Sat|Wed)\b | twice(?=\ (?:as|a|the)\b)"""
+)
+
+
+def _amount(text: str) -> str:
+    if regex.fullmatch(r"0\d+", text):
+        return text  # part of a telephone number
+    total = group = Decimal(0)
+    for word in regex.findall(rf"{_DIGITS}|[a-z]+", text.casefold().replace("half a", "0.5")):
+        if word in _SCALES:
+            group *= _SCALES[word]
+            if _SCALES[word] >= 1000:
+                total, group = total + group, Decimal(0)
+        elif word[0].isdigit():
+            group += Decimal(regex.sub(r",(?=\d{3}(?!\d))", "", word).replace(",", "."))
+        else:
+            group += _SMALL.get(word, 0)
+    return f"{(total + group).normalize():f}"
+
+
+def _price(found: regex.Match) -> str:
+    sign = found["sign"].lower().removesuffix("s")
+    return _CURRENCIES.get(sign, sign) + _amount(found["amount"]) + (found["scale"] or "").lower()
+
+
+def _time(found: regex.Match) -> str:
+    hour = int(_amount(found["hour"].lstrip("0") or "0"))
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"].lower() == "p")
+    return f"{hour}:{found['minutes'] or '00'}"
+
+
+def _letters(found: regex.Match) -> str:
+    return regex.sub(r"\W", "", found[0].casefold())
+
+
+def _state(found: regex.Match) -> str:
+    return list(_STATES)[found.lastindex - 1]
+
+
+_UNIT_LETTERS = r"st|nd|rd|th|s|x|[mck]?m|k?g|m?l|k|h|hrs?|mins?|secs?|oz|lbs?|ft|yrs?"
+# The first rule that matches a stretch of text takes it.
+_RULES: list[tuple[str, str, Callable[[regex.Match], str]]] = [
+    ("e-mail address", r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++", lambda found: found[0].lower()),
+    ("date", r"(?<![\d.])(?:\d++([/.-])\d++(?:\1\d++)++|\d++/\d++)", lambda found: found[0]),
+    ("time", rf"\b(?P<hour>\d\d?|{_WORDS})(?:[:.](?P<minutes>\d\d))? ?(?P<half>[ap])(?:m\b|\.m\b)", _time),
+    ("time", r"\b(?P<hour>\d\d?):(?P<minutes>\d\d)(?P<half>)(?!\d)", _time),
+    ("time", r"\b(?:noon|midday)\b", lambda _: "12:00"),
+    ("time", r"\bmidnight\b", lambda _: "0:00"),
+    ("price", rf"(?P<sign>\p{{Sc}}|\b(?:USD|EUR|GBP)) ?(?P<amount>{_NUMBER})(?P<scale>(?:k|m|bn)\b)?", _price),
+    ("price", rf"(?P<amount>{_NUMBER})(?P<scale>) ?(?P<sign>\p{{Sc}}(?!\d)|(?:{'|'.join(_CURRENCIES)})s?\b)", _price),
+    ("percentage", rf"(?P<amount>{_NUMBER}) ?(?:%|per ?cent\b)", lambda found: _amount(found["amount"])),
+    ("percentage", r"\bhalf(?=[- ](?:the )?(?:price|off)\b)", lambda _: "50"),
+    ("code", r"(?<=\b(?:code|coupon|voucher):? [\"“{]?)(?-i:\p{Lu}[\p{Lu}\d_-]{2,})\b", lambda found: found[0]),
+    (
+        "code",
+        rf"\b(?!{_DIGITS}(?:{_UNIT_LETTERS})\b)(?=\w*?\d)(?=\w*?\p{{Latin}})[\p{{Latin}}\d_]++",
+        lambda found: found[0],
+    ),
+    ("number", _NUMBER, lambda found: _amount(found[0])),
+    ("number", r"\b(?:twice|double|couple|pair|both)\b", lambda _: "2"),
+    ("number", r"\bdozen\b", lambda _: "12"),
+    (
+        "number",
+        r"\b(?:(?:dozen|hundred|thousand|million|billion|decade|third|fifth)s|half|centur(?:y|ies))\b|[½¼¾⅓⅔]",
+        lambda found: found[0].lower(),
+    ),
+    ("day", rf"\b(?:{_WEEKDAY})\b", lambda found: found[0][:3].lower()),
+    ("month", rf"\b(?:{_MONTH})\b", lambda found: found[0][:3].lower()),
+    ("day", r"\b(?:tonight|this evening)\b", lambda _: "tonight"),
+    ("day", r"\b(?:today|tomorrow|yesterday|this (?:morning|afternoon)|last night)\b", _letters),
+    ("period", r"\b(?:this|next|last) (?:week(?:end)?|month|year)\b", _letters),
+    ("period", rf"\b(?:{_HOLIDAY})(?=s?\b)", _letters),
+    (
+        "period",
+        r"\b(?:spring|summer|autumn|fall|winter)(?=(?:s|time|al)?\b)",
+        lambda found: _letters(found).replace("fall", "autumn"),
+    ),
+    ("state", rf"\b(?:{'|'.join(f'({words})' for words in _STATES.values())})\b", _state),
+]
+_FINDERS = [(kind, regex.compile(pattern, regex.IGNORECASE), value) for kind, pattern, value in _RULES]
+
+
+def find_facts(text: str) -> list[Fact]:
+    facts: list[Fact] = []
+    taken: set[int] = set()
+    figures = {place for figure in _FIGURES_OF_SPEECH.finditer(text) for place in range(*figure.span())}
+    for kind, finder, value in _FINDERS:
+        for found in finder.finditer(text):
+            if taken.isdisjoint(places := range(*found.span())):
+                taken.update(places)
+                fact = _qualified(Fact(found.start(), found.end(), kind, value(found)), text)
+                facts.append(fact._replace(sure=fact.start not in figures and _is_sure(fact, text)))
+    return sorted(facts)
+
+
+def _qualified(fact: Fact, text: str) -> Fact:
+    if fact.kind in ("day", "month", "period"):
+        which = _WHICH_DAY.match(text, fact.start)
+        return fact._replace(bound=which[1].lower() if which else "")
+    if fact.kind not in ("number", "price", "percentage"):
+        return fact
+    unit = next((name for name, pattern in _UNITS.items() if pattern.match(text, fact.end)), "")
+    if not unit and fact.kind == "number":
+        after_ordinal = fact.end + 2 * (text[fact.end : fact.end + 2] in ("st", "nd", "rd", "th"))
+        month = _MONTH_BESIDE.match(text, after_ordinal)
+        unit = (month[1] or month[2])[:3].lower() if month else ""
+    bound = next((name for name, pattern in _BOUND_BEFORE.items() if pattern.match(text, fact.start)), "")
+    if fact.kind == "price" and _LOWEST_PRICE.match(text, fact.start):
+        bound = "at least"
+    return fact._replace(unit=unit, bound=bound)
+
+
+def _is_sure(fact: Fact, text: str) -> bool:
+    written = text[fact.start : fact.end].lower()
+    if fact.kind == "percentage" or not (
+        _OFTEN_PLAIN_WORDS.fullmatch(written) or written in ("couple", "pair", "both")
+    ):
+        return True
+    return bool(_YET_A_FACT.match(text, fact.start)) or (
+        written == "one" and fact.unit not in ("", "more", "less", "off", "feet")
+    )

@@ -1,0 +1,157 @@
+"""From a photo or a line to ranked posts that keep the guarantees."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import cached_property
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from captionzoo.data_pipeline.pictures import load_image
+from captionzoo.errors import UsageError, UserError
+from captionzoo.posts.brief import Brief, make_brief
+from captionzoo.posts.guarantees import faults, finish, has_words, last_resort, overflows
+from captionzoo.posts.text import plain, stems
+
+if TYPE_CHECKING:
+    from captionzoo.posts.writers import Writer
+
+log = logging.getLogger(__name__)
+
+MAX_POSTS = 10
+MAX_EXAMPLES = 4
+ROUNDS = 3
+LOCAL_DRAFTS = 8  # a round; they are decoded together, so they cost little more than one
+NEAR_DUPLICATE = 0.8  # share of meaningful words that two posts have in the same order
+
+
+@dataclass(frozen=True)
+class Post:
+    caption: str
+    description: str  # of the picture, fit for alt text; without a picture, the user's line
+    warnings: tuple[str, ...] = ()
+    last_resort: bool = False
+
+
+class PostMaker:
+    """Each model is loaded once, when it is first needed. `describer` is a name or a function of a picture."""
+
+    def __init__(
+        self,
+        run: str | Path | None = None,
+        endpoint: str | None = None,
+        model: str | None = None,
+        describer: str | Path | Callable[[Any], str] | None = None,
+        examples: int | None = None,
+        selective: bool = True,
+        *,
+        writer: "Writer | None" = None,
+    ) -> None:
+        if run and (endpoint or model):
+            raise UsageError("--run names a writer of its own. Leave out --endpoint and --model, or --run.")
+        if endpoint and not model:
+            raise UsageError("--endpoint needs --model NAME, the name that the server gives its model.")
+        if describer == "endpoint" and not endpoint:
+            raise UsageError("--describer endpoint needs --endpoint URL and --model NAME.")
+        if examples is not None and not 0 <= examples <= MAX_EXAMPLES:
+            raise UsageError(f"--examples takes 0 to {MAX_EXAMPLES}, not {examples}.")
+        self.run, self.endpoint, self.model, self.examples, self.selective = run, endpoint, model, examples, selective
+        self.describer_name = None if callable(describer) or describer is None else str(describer)
+        if writer is not None:
+            self.writer = writer
+        if callable(describer):
+            self.describer = describer
+
+    @cached_property
+    def writer(self) -> "Writer":
+        from captionzoo.posts.writers import load_writer
+
+        return load_writer(self.run, self.endpoint, self.model, self.examples, self.selective)
+
+    @cached_property
+    def describer(self) -> Callable[[Any], str]:
+        from captionzoo.posts.describers import load_describer
+
+        if self.describer_name == "endpoint":
+            return load_describer("endpoint", self.endpoint, self.model)
+        return load_describer(self.describer_name)
+
+    def write(self, picture: Any = None, *, n: int = 3, seed: int = 0, **asked: Any) -> list[Post]:
+        """From 1 to `n` different posts, best first. `asked` are the arguments of `make_brief`."""
+        return self.answer(*check_request(picture, n, **asked), n=n, seed=seed)
+
+    def answer(self, brief: Brief, pixels: Any = None, *, n: int = 3, seed: int = 0) -> list[Post]:
+        """The slow half of `write`, for what `check_request` has passed. Its errors are the models' own."""
+        if pixels is not None:
+            brief = replace(brief, scene=" ".join(plain(self.describer(pixels)).split()))
+        description, warnings = brief.scene or brief.about, brief.warnings
+        if overflows(brief):
+            warnings += (f"The line is too long for {brief.platform.name}. Check what this post leaves out.",)
+        captions, rejections = self._candidates(brief, n, seed)
+        if not captions:
+            return [_last_resort_post(brief, description, warnings, rejections)]
+        if len(captions) < n:
+            warnings += (f"Only {len(captions)} of the {n} posts asked for passed the checks and differed enough.",)
+        return [Post(caption, description, warnings) for caption in captions[:n]]
+
+    def _candidates(self, brief: Brief, n: int, seed: int) -> tuple[list[str], Counter[str]]:
+        from captionzoo.posts.ranking import rank
+
+        count = 2 * n if self.endpoint else max(LOCAL_DRAFTS, 2 * n)
+        seen, passed, rejections = {last_resort(brief)}, [], Counter[str]()
+        chosen: list[str] = []
+        for attempt in range(ROUNDS):
+            for draft in self.writer.write(brief, count, seed * ROUNDS + attempt):
+                if (post := finish(draft, brief)) in seen:
+                    continue
+                seen.add(post)
+                if found := faults(post, brief):
+                    log.debug("Rejected %r, which %s.", post, "; ".join(found))
+                    rejections.update(found)
+                else:
+                    passed.append(post)
+            chosen = distinct(rank(passed, brief), brief) if passed else []
+            if len(chosen) >= n:
+                break
+        return chosen, rejections
+
+
+def check_request(picture: Any, n: int, **asked: Any) -> tuple[Brief, Any]:
+    """Refuses what cannot work before any model loads. Gives the brief and the picture's pixels, if any."""
+    if not 1 <= n <= MAX_POSTS:
+        raise UsageError(f"-n takes 1 to {MAX_POSTS}, not {n}.")
+    brief = make_brief(**asked)
+    if picture is None and not has_words(brief):
+        raise UserError('There is nothing to write about. Give a picture, or a line as "about".')
+    return brief, None if picture is None else load_image(picture)
+
+
+def make_post(picture: Any = None, **options: Any) -> Post:
+    """The best post, in one call. `options` are those of `PostMaker` and of its `write`."""
+    own = {name: options.pop(name) for name in signature(PostMaker).parameters if name in options}
+    return PostMaker(**own).write(picture, **{"n": 1} | options)[0]
+
+
+def distinct(posts: list[str], brief: Brief) -> list[str]:
+    """Without those that are nearly the same as an earlier one."""
+    kept: dict[str, list[str]] = {}
+    for post in posts:
+        words = stems(brief.read(post).prose)
+        if all(SequenceMatcher(None, words, other, autojunk=False).ratio() < NEAR_DUPLICATE for other in kept.values()):
+            kept[post] = words
+    return list(kept)
+
+
+def _last_resort_post(brief: Brief, description: str, warnings: tuple[str, ...], rejections: Counter[str]) -> Post:
+    if not has_words(brief) and not brief.scene:
+        raise UserError('The describer found nothing to say about the picture. Give a line as "about".')
+    caption = last_resort(brief)
+    source = "your own line" if has_words(brief) else "the picture's description"
+    why = "".join(f" The usual fault: it {fault}." for fault, _ in rejections.most_common(1))
+    warnings += (f"Last resort: no draft passed the checks, so this is {source} with its tags.{why}",)
+    if not overflows(brief):
+        warnings += tuple(f"It {fault}." for fault in faults(caption, brief))
+    return Post(caption, description, warnings, last_resort=True)

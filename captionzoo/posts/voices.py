@@ -1,0 +1,20 @@
+"""The five brand personalities of Aaker (1997), and a plain voice for closures, recalls and apologies."""
+
+from captionzoo.errors import unknown_name
+
+NOTICE = "notice"
+VOICES: dict[str, tuple[str, ...]] = {
+    "sincerity": ("down-to-earth", "honest", "wholesome", "cheerful"),
+    "excitement": ("daring", "spirited", "imaginative", "up-to-date"),
+    "competence": ("reliable", "intelligent", "successful"),
+    "sophistication": ("upper class", "charming"),
+    "ruggedness": ("outdoorsy", "tough"),
+    NOTICE: ("plain", "clear", "considerate"),
+}
+
+
+def find_voice(name: str) -> str:
+    voice = name.strip().lower()
+    if voice not in VOICES:
+        raise unknown_name("voice", name, VOICES)
+    return voice
