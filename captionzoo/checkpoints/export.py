@@ -5,7 +5,6 @@ It is not compiled with XLA, which TensorFlow Serving turns off on a CPU, so no 
 """
 
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +12,14 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from captionzoo.errors import UserError
-from captionzoo.storage import write_versioned
+from captionzoo.storage import (
+    SCRATCH_PREFIX,
+    cannot_write,
+    explaining_full_disk,
+    flush_to_disk,
+    locked,
+    write_versioned,
+)
 from captionzoo.zoo.contracts import Tensor
 
 VERSION = 1
@@ -55,26 +61,30 @@ def write_saved_model(serving: Serving, out: Path, about: dict[str, Any]) -> dic
 
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=out.parent))
-    try:
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, str(scratch / "new"), signature, options)
-        (scratch / "new" / DESCRIPTION).parent.mkdir()
-        write_versioned(scratch / "new" / DESCRIPTION, "export", VERSION, about)
-        check_destination(out)
-        _swap(scratch / "new", out, scratch / "old")
-    except tf.errors.OpError as error:
-        raise UserError(f"Cannot write {out}: {error.message}") from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    scratch = out.with_name(SCRATCH_PREFIX + out.name)
+    busy = f"Another process is exporting to {out}. Wait for it, or pass another --out."
+    with explaining_full_disk(out), locked(scratch.with_name(f"{scratch.name}.lock"), busy):
+        _clear(scratch, out)  # what a killed export has left
+        try:
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(module, str(scratch / "new"), signature, options)
+            (scratch / "new" / DESCRIPTION).parent.mkdir()
+            write_versioned(scratch / "new" / DESCRIPTION, "export", VERSION, about)
+            for file in filter(Path.is_file, scratch.rglob("*")):
+                flush_to_disk(file)
+            check_destination(out)
+            if out.exists():
+                out.rename(scratch / "old")
+            (scratch / "new").rename(out)
+        except tf.errors.OpError as error:
+            raise cannot_write(out, error.message) from error
+        finally:
+            _clear(scratch, out)
     return about
 
 
-def _swap(new: Path, out: Path, old: Path) -> None:
-    try:
-        if out.exists():
-            out.rename(old)
-        new.rename(out)
-    finally:
-        if old.exists() and not out.exists():
-            old.rename(out)
+def _clear(scratch: Path, out: Path) -> None:
+    """An earlier export that was moved aside comes back, unless the new one has taken its place."""
+    if (scratch / "old").exists() and (scratch / "new").exists() and not out.exists():
+        (scratch / "old").rename(out)
+    shutil.rmtree(scratch, ignore_errors=True)

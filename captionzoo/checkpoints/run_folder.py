@@ -1,7 +1,8 @@
 """A run folder: what was trained and how, its best and latest weights, and how far it has come."""
 
 import json
-import zlib
+import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -9,21 +10,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import filelock
 import numpy as np
-import safetensors.numpy
 
+from captionzoo.checkpoints.pinned import COPIES, with_models_copied, with_models_found
+from captionzoo.checkpoints.sizes import oversized
+from captionzoo.checkpoints.weight_files import Arrays, read_arrays, write_arrays
 from captionzoo.errors import UserError
-from captionzoo.storage import read_versioned, replacing, write_versioned
+from captionzoo.storage import SCRATCH_PREFIX, damaged, inside, locked, read_versioned, write_versioned
 from captionzoo.zoo.registry import Architecture, architecture
 
 if TYPE_CHECKING:
-    from captionzoo.checkpoints.weights import Arrays
     from captionzoo.zoo.contracts import ZooModel
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 BUNDLED = Path(__file__).with_name("bundled")
-DESCRIPTION, BEST, LATEST, LOCK = "run.json", "best.safetensors", "latest.safetensors", ".captionzoo.lock"
+DESCRIPTION, LOCK = "run.json", ".captionzoo.lock"
+BEST, LATEST, PREVIOUS = "best.safetensors", "latest.safetensors", "previous.safetensors"
 
 
 @dataclass(frozen=True)
@@ -76,46 +80,65 @@ class Run:
 
     @property
     def exists(self) -> bool:
-        return (self.folder / DESCRIPTION).is_file()
+        return self._has(DESCRIPTION)
 
     @cached_property
     def description(self) -> Description:
         if not self.exists:
             raise UserError(f"{self.folder} is not a run: it has no {DESCRIPTION}. Name the --out folder of `train`.")
-        stored = read_versioned(self.folder / DESCRIPTION, "run", VERSION)
-        try:
-            return Description(**{name: stored[name] for name in Description.__annotations__})
-        except KeyError as missing:
-            raise UserError(f"{self.folder / DESCRIPTION} is damaged: it lacks {missing}.") from None
+        path = self.folder / DESCRIPTION
+        stored = read_versioned(path, "run", VERSION)
+        for name, kind in Description.__annotations__.items():
+            if not isinstance(stored[name], str if kind is str else dict):
+                raise damaged(path, f"{name!r} is of the wrong type")
+        if problem := oversized(stored):
+            raise damaged(path, problem)
+        stored["preprocessing"] = with_models_found(stored["preprocessing"], self.folder)
+        return Description(**{name: stored[name] for name in Description.__annotations__})
 
     @property
     def architecture(self) -> Architecture:
         return architecture(self.description.model)
 
-    def best_weights(self) -> "Arrays":
+    def best_weights(self) -> Arrays:
         """Before the first validation, the latest ones."""
-        if (self.folder / BEST).exists():
-            return self._read(BEST)[0]
-        if not (self.folder / LATEST).exists():
+        if self._has(BEST):
+            return read_arrays(self.folder / BEST, mend="delete it to use the latest weights")[0]
+        if not (state := self.load_latest()[0]):
             raise UserError(f"{self.folder} has no weights yet. Run its `train` command again.")
-        state = self._read(LATEST)[0]
-        return {name.removeprefix("average/"): state[name] for name in state if name.startswith("average/")}
+        return _averages(state)
 
     def load_model(self) -> "ZooModel":
         """In float32, whatever it was trained in, so that it gives the same output on any machine and when exported."""
-        from captionzoo.checkpoints.weights import assign_all, named_variables
+        import tensorflow as tf
+
+        from captionzoo.checkpoints.weights import assign_all, named_variables, no_larger_than
 
         weights = self.best_weights()
         model_class = self.architecture.load()
-        model = model_class.create(model_class.Config(**self.description.config))
+        try:
+            with no_larger_than(weights):
+                model = model_class.create(model_class.Config(**self.description.config))
+        except (TypeError, ValueError, ArithmeticError, MemoryError, tf.errors.OpError) as error:
+            cause = str(error).partition("\n")[0]
+            raise damaged(self.folder / DESCRIPTION, f"its model cannot be built: {cause}") from error
         assign_all(named_variables(model), weights)
         return model
 
-    def load_latest(self) -> "tuple[Arrays, Progress]":
-        if not (self.folder / LATEST).exists():
-            return {}, Progress()
-        state, metadata = self._read(LATEST)
-        return state, Progress(**json.loads(metadata["progress"]))
+    def load_latest(self) -> tuple[Arrays, Progress]:
+        """The newest checkpoint that is whole."""
+        return self._newest_checkpoint()[1:]
+
+    def resume(self) -> tuple[Arrays, Progress]:
+        """Like `load_latest`, and mends what a fault has left. The folder must be claimed."""
+        name, state, progress = self._newest_checkpoint()
+        if not state and self._has(BEST):
+            raise UserError(f"{self.folder} has no {LATEST} to go on from. Restore it, or {self._keep_best}.")
+        if name == PREVIOUS:
+            (self.folder / LATEST).unlink(missing_ok=True)  # or the next save would keep it in place of the good one
+        if state and progress.best_step == progress.step and not self._best_equals(_averages(state)):
+            self.save_best(_averages(state))
+        return state, progress
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -125,36 +148,36 @@ class Run:
             raise UserError(f"{self.folder} is not a run folder and is not empty. Pass another --out.")
         if self.exists:
             _ = self.description  # refuses another program's run.json before anything is written
+        inside(self.folder, self.logs)
         is_new = not self.folder.exists()
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.folder / LOCK)
+        busy = f"Another process is training in {self.folder}. Wait for it, or pass another --out."
         try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"Another process is training in {self.folder}. Wait for it, or pass another --out."
-            ) from None
-        try:
-            for leftover in self.folder.glob(".partial-*"):
-                leftover.unlink()
-            yield
+            with locked(self.folder / LOCK, busy):
+                self._clear_leftovers()
+                try:
+                    yield
+                finally:
+                    self._clear_leftovers()
         finally:
-            lock.release()
-            if is_new and not self.exists:  # refused before it began
-                (self.folder / LOCK).unlink(missing_ok=True)
+            if is_new:
                 with suppress(OSError):
-                    self.folder.rmdir()
+                    self.folder.rmdir()  # still empty, if the run was refused before it began
 
     def begin(self, description: Description) -> None:
-        write_versioned(self.folder / DESCRIPTION, "run", VERSION, asdict(description))
+        portable = replace(description, preprocessing=with_models_copied(description.preprocessing, self.folder))
+        write_versioned(self.folder / DESCRIPTION, "run", VERSION, asdict(portable))
 
-    def save_best(self, weights: "Arrays") -> None:
-        self._write(BEST, weights, {})
+    def save_best(self, weights: Arrays) -> None:
+        write_arrays(self.folder / BEST, weights)
 
-    def save_latest(self, state: "Arrays", progress: Progress) -> None:
+    def save_latest(self, state: Arrays, progress: Progress) -> None:
+        """At the best step so far, the averaged weights then become the best. `resume` makes up for a kill between."""
         if not all(np.isfinite(array).all() for array in state.values()):
             raise UserError(f"The weights are not finite at step {progress.step}; the last good ones are kept.")
-        self._write(LATEST, state, {"progress": json.dumps(asdict(progress))})
+        write_arrays(self.folder / LATEST, state, json.dumps(asdict(progress)), earlier=self.folder / PREVIOUS)
+        if progress.best_step == progress.step:
+            self.save_best(_averages(state))
 
     def pack(self, folder: str | Path) -> None:
         """Copies what inference needs, for shipping: the best weights in float16, and no path from this machine."""
@@ -168,28 +191,56 @@ class Run:
                 {name: array.astype("float16") if array.dtype.kind == "f" else array for name, array in weights.items()}
             )
 
-    def _foreign_files(self) -> list[Path]:
-        return [path for path in self.folder.iterdir() if not path.name.startswith((LOCK, ".partial-", ".DS_Store"))]
+    @property
+    def _keep_best(self) -> str:
+        return f"start from the best weights with: train --from {self.folder} --out NEW"
 
-    def _write(self, name: str, arrays: "Arrays", metadata: dict[str, str]) -> None:
-        arrays = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-        with replacing(self.folder / name) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays, metadata | {"crc32": _checksum(arrays)}))
+    def _has(self, name: str) -> bool:
+        return inside(self.folder, self.folder / name).is_file()
 
-    def _read(self, name: str) -> "tuple[Arrays, dict[str, str]]":
+    def _newest_checkpoint(self) -> tuple[str | None, Arrays, Progress]:
+        faults = []
+        for name in filter(self._has, (LATEST, PREVIOUS)):
+            try:
+                state, progress = self._read_checkpoint(name)
+            except UserError as fault:
+                faults.append(fault)
+                continue
+            if faults:
+                log.warning("%s is damaged, so step %d is taken from %s.", self.folder / LATEST, progress.step, name)
+            return name, state, progress
+        if faults:
+            raise faults[0]
+        return None, {}, Progress()
+
+    def _read_checkpoint(self, name: str) -> tuple[Arrays, Progress]:
+        mend = self._keep_best if self._has(BEST) else "delete it to start afresh"
+        state, progress = read_arrays(self.folder / name, mend)
         try:
-            with safetensors.safe_open(self.folder / name, "numpy") as file:
-                arrays, metadata = {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
-            if metadata.get("crc32") != _checksum(arrays):
-                raise safetensors.SafetensorError("its checksum differs")
-        except safetensors.SafetensorError as error:
-            mend = f", or keep the best weights with: train --from {self.folder} --out NEW" if name == LATEST else ""
-            raise UserError(f"{self.folder / name} is damaged ({error}). Restore it from a copy{mend}.") from None
-        return arrays, metadata
+            return state, Progress(**json.loads(progress))
+        except (ValueError, TypeError):
+            raise damaged(self.folder / name, "its progress cannot be read", mend) from None
+
+    def _best_equals(self, weights: Arrays) -> bool:
+        with suppress(UserError):
+            best = self.best_weights() if self._has(BEST) else {}
+            return all(np.array_equal(best.get(name, []), array) for name, array in weights.items())
+        return False
+
+    def _foreign_files(self) -> list[Path]:
+        killed_while_copying = (COPIES,) if (self.folder / LOCK).exists() else ()
+        return [
+            path
+            for path in self.folder.iterdir()
+            if not path.name.startswith(SCRATCH_PREFIX) and path.name not in (LOCK, ".DS_Store", *killed_while_copying)
+        ]
+
+    def _clear_leftovers(self) -> None:
+        for leftover in self.folder.glob(f"{SCRATCH_PREFIX}*"):
+            leftover.unlink()
+        if not self.exists:
+            shutil.rmtree(self.folder / COPIES, ignore_errors=True)
 
 
-def _checksum(arrays: "Arrays") -> str:
-    checksum = 0
-    for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
-    return str(checksum)
+def _averages(state: Arrays) -> Arrays:
+    return {name.removeprefix("average/"): state[name] for name in state if name.startswith("average/")}

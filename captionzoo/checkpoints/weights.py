@@ -1,14 +1,14 @@
 """A model's variables by stable names, to and from plain arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
-import numpy as np
+import tensorflow as tf
 
+from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.errors import UserError
-
-Arrays = dict[str, np.ndarray]
 
 
 def named_variables(model: keras.Layer) -> dict[str, keras.Variable]:
@@ -41,6 +41,25 @@ def _children(layer: keras.Layer) -> Iterator[tuple[str, Any]]:
 
 def weight_arrays(model: keras.Layer) -> Arrays:
     return {name: variable.numpy() for name, variable in named_variables(model).items()}
+
+
+@contextmanager
+def no_larger_than(arrays: Arrays) -> Iterator[None]:
+    """Refuses a variable that the arrays could never fill, before any memory is taken for it."""
+    room = sum(array.size for array in arrays.values())
+
+    def create(next_creator: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        nonlocal room
+        if options["trainable"] or options["dtype"] == "float32":  # not the seeds of dropout, which can be turned on
+            value = options["initial_value"]
+            with tf.__internal__.FuncGraph("size").as_default():
+                room -= (value() if callable(value) else value).shape.num_elements()
+        if room < 0:
+            raise UserError("The saved weights do not fit the model in run.json, which is larger.")
+        return next_creator(**options)
+
+    with tf.variable_creator_scope(create):
+        yield
 
 
 def assign_all(variables: dict[str, keras.Variable], arrays: Arrays) -> None:

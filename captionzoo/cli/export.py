@@ -8,6 +8,7 @@ examples:
 import argparse
 
 from captionzoo.cli.common import add_json_option, add_search_options, emit, import_tensorflow_quietly, search_options
+from captionzoo.interruption import on_interruption
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
     import_tensorflow_quietly()
     from captionzoo.exporting import export
 
-    about = export(arguments.run, arguments.out, **search_options(arguments))
+    with on_interruption():
+        about = export(arguments.run, arguments.out, **search_options(arguments))
     inputs, outputs = ", ".join(about["inputs"]), ", ".join(about["outputs"])
     readable = f"{arguments.out}: serving_default takes {inputs} and returns {outputs}"
     emit(arguments, {"folder": arguments.out} | about, readable)

@@ -9,6 +9,7 @@ import argparse
 from typing import Any
 
 from captionzoo.cli.common import add_json_option, at_least, emit
+from captionzoo.interruption import on_interruption
 
 _NOT_OPTIONS = {"source", "out", "json", "clean"}
 _CLEANING_STEPS = {
@@ -66,7 +67,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     options: dict[str, Any] = {key: value for key, value in vars(arguments).items() if key not in _NOT_OPTIONS}
     cleaning = Cleaning.named(arguments.clean, **{key: options.pop(key) for key in _CLEANING_STEPS & set(options)})
-    data = prepare(arguments.source, arguments.out, clean=cleaning, **options)
+    with on_interruption():
+        data = prepare(arguments.source, arguments.out, clean=cleaning, **options)
 
     summary, splits = data.summary, data.manifest["splits"]
     lines = [f"Read {summary['read']:,} rows, kept {summary['kept']:,}, dropped {sum(summary['dropped'].values()):,}."]

@@ -20,6 +20,7 @@ from captionzoo.cli.common import (
     reading_options,
 )
 from captionzoo.errors import UsageError
+from captionzoo.interruption import on_interruption
 from captionzoo.trainers.config import OPTIMIZERS, PRECISIONS
 from captionzoo.zoo.registry import PRESETS, architecture
 
@@ -40,6 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", action="store_true", help="record a trace and print where the time went")
     parser.add_argument("--wandb", metavar="PROJECT", help="also log to Weights & Biases")
     add_json_option(parser)
+
+    spread = parser.add_argument_group("several devices and machines (also TF_CONFIG; see docs/scaling.md)")
+    spread.add_argument("--devices", type=at_least(1), metavar="N", help="GPUs of this machine; default 1")
+    spread.add_argument("--input-service", metavar="HOST:PORT", help="take batches from this tf.data service")
+    spread.add_argument(
+        "--serve-input", metavar="HOST:PORT", help="make batches for it here, on an open port, instead of training"
+    )
 
     settings = parser.add_argument_group("settings, laid over the preset")
     settings.add_argument("--seed", type=at_least(0), metavar="S")
@@ -63,17 +71,17 @@ def run(arguments: argparse.Namespace) -> None:
             raise UsageError(f'--set takes NAME=VALUE, not "{assignment}".')
         settings[name.replace("-", "_")] = value
 
-    import_tensorflow_quietly()
-    from captionzoo.training import train
+    if arguments.serve_input and not arguments.input_service:
+        raise UsageError("--serve-input needs --input-service. On the service's first machine, give both one address.")
+    job = {"settings": settings, "reading": reading_options(arguments)} | given(arguments, ("preset", "start_from"))
 
-    result = train(
-        arguments.model,
-        arguments.data,
-        arguments.out,
-        settings=settings,
-        reading=reading_options(arguments),
-        wandb_project=arguments.wandb,
-        **given(arguments, ("preset", "steps", "minutes", "start_from", "save_every", "workers", "profile")),
-    )
+    import_tensorflow_quietly()
+    from captionzoo.training import serve_input, train
+
+    with on_interruption():
+        if arguments.serve_input:
+            serve_input(arguments.model, arguments.data, arguments.serve_input, arguments.input_service, **job)
+        sitting = given(arguments, ("steps", "minutes", "save_every", "workers", "devices", "input_service", "profile"))
+        result = train(arguments.model, arguments.data, arguments.out, wandb_project=arguments.wandb, **job, **sitting)
     summary = f"{arguments.out}: step {result.step}, loss {result.loss:.3f}; best weights from step {result.best_step}"
     emit(arguments, asdict(result), summary)

@@ -11,25 +11,31 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-import filelock
 from tqdm import tqdm
 
 from captionzoo.data_pipeline import stages, writing
 from captionzoo.data_pipeline.cleaning import Cleaning
 from captionzoo.data_pipeline.finder import PictureFinder
-from captionzoo.data_pipeline.ledger import open_ledger, storable
+from captionzoo.data_pipeline.ledger import LEDGER, open_ledger, storable
 from captionzoo.data_pipeline.prepared import FORMAT_VERSION, MANIFEST, PREPARED_MARK, PreparedData, is_prepared
 from captionzoo.data_pipeline.readers import ReadOptions, find_source
 from captionzoo.data_pipeline.report import write_report
 from captionzoo.data_pipeline.splits import SPLIT_RULES, assign_splits
 from captionzoo.data_pipeline.vocabulary import KINDS, Vocabulary
 from captionzoo.errors import UsageError, UserError, unknown_name
-from captionzoo.storage import read_versioned, write_versioned
+from captionzoo.storage import (
+    cannot_write,
+    explaining_full_disk,
+    flush_to_disk,
+    locked,
+    read_versioned,
+    write_versioned,
+)
 
 log = logging.getLogger(__name__)
 
 PICTURE_SIZES = range(8, 1025)
-WORK_FOLDER = ".unfinished"
+WORK_FOLDER, LOCK = ".unfinished", ".lock"
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 Folder = str | os.PathLike
@@ -96,19 +102,24 @@ def prepare(
     signature, count = _survey(rows(), settings)
     if not count:
         raise UserError(f"{source} holds no captions.")
-    if finished := _finished(out, signature):
+    if (finished := _finished(out, signature)) and not (out / LOCK).exists():  # a killed run leaves its lock file
         return finished
-    out.mkdir(parents=True, exist_ok=True)
-    (out / PREPARED_MARK).touch()
-    with filelock.FileLock(out / ".lock"):  # a second run into the same folder waits, then finds it finished
-        if not _finished(out, signature):
-            log.info("Preparing %s rows from %s (%s layout).", f"{count:,}", found.description, found.layout)
-            work = _work_folder(out, signature)
-            content = _build(work, rows, count, settings, workers, source)
-            _publish(work, out, {"source": storable(str(found.files[0])), "signature": signature, **content})
-            if splits == "given" and not content["splits"]["train"]["pictures"]:
-                log.warning("%s holds every picture out. To train on it, pass --splits seeded.", source)
-    return PreparedData(out)
+    with explaining_full_disk(out):
+        out.mkdir(parents=True, exist_ok=True)
+        (out / PREPARED_MARK).touch()
+        with locked(out / LOCK):  # a second run into the same folder waits, then finds it finished
+            if not _finished(out, signature):
+                log.info("Preparing %s rows from %s (%s layout).", f"{count:,}", found.description, found.layout)
+                work = _work_folder(out, signature)
+                if not is_prepared(work):
+                    content = _build(work, rows, count, settings, workers, source)
+                    _seal(work, {"source": storable(str(found.files[0])), "signature": signature, **content})
+                _publish(work, out)
+            shutil.rmtree(out / WORK_FOLDER, ignore_errors=True)
+    data = PreparedData(out)
+    if splits == "given" and not data.manifest["splits"]["train"]["pictures"]:
+        log.warning("%s holds every picture out. To train on it, pass --splits seeded.", source)
+    return data
 
 
 def _check_ours(out: Path) -> None:
@@ -179,7 +190,9 @@ def _build(
             content["summary"] = writing.count_rows(ledger)
             write_report(ledger, work, str(source), content, vocabulary, settings.picture_size)
     except sqlite3.Error as error:
-        raise UserError(f"Cannot write to {work.parent} ({error}). Free some space, or delete that folder.") from error
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            raise cannot_write(work.parent, error) from error
+        raise UserError(f"Cannot use {work.parent} ({error}). Delete that folder to start afresh.") from error
     return {"picture_size": settings.picture_size, "settings": dataclasses.asdict(settings), **content}
 
 
@@ -190,15 +203,26 @@ def _why_dropped(ledger: sqlite3.Connection) -> str:
     )
 
 
-def _publish(work: Path, out: Path, content: dict[str, Any]) -> None:
-    """The manifest goes first and comes back last, so that a mix of old and new files is never taken for finished."""
-    done = work.rename(work.with_name("done"))
-    files = sorted(file for file in done.iterdir() if ".sqlite" not in file.name)
-    sizes = {file.name: file.stat().st_size for file in files if file.stem not in {"dropped", "report"}}
+def _seal(work: Path, content: dict[str, Any]) -> None:
+    """With a manifest, the work is complete and on disk, and only has to be moved."""
+    for file in _results(work):
+        flush_to_disk(file)
+    sizes = {file.name: file.stat().st_size for file in _results(work) if file.stem not in {"dropped", "report"}}
+    write_versioned(work / MANIFEST, "prepared", FORMAT_VERSION, {**content, "file_sizes": sizes})
+
+
+def _publish(work: Path, out: Path) -> None:
+    """The manifest goes first and comes back last, so that a mix of old and new files is never taken for finished.
+
+    Cut off at any point, it can be done again.
+    """
+    sizes = read_versioned(work / MANIFEST, "prepared", FORMAT_VERSION)["file_sizes"]
     (out / MANIFEST).unlink(missing_ok=True)
-    for shard in out.glob("pixels-*.u8"):
-        shard.unlink()
-    for file in files:
+    for spent in [*work.glob(f"{LEDGER}*"), *(shard for shard in out.glob("pixels-*.u8") if shard.name not in sizes)]:
+        spent.unlink()
+    for file in [*_results(work), work / MANIFEST]:
         file.replace(out / file.name)
-    write_versioned(out / MANIFEST, "prepared", FORMAT_VERSION, {**content, "file_sizes": sizes})
-    shutil.rmtree(done.parent)
+
+
+def _results(work: Path) -> list[Path]:
+    return sorted(file for file in work.iterdir() if not file.name.startswith((".", LEDGER, MANIFEST)))

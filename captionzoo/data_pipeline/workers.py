@@ -69,7 +69,8 @@ def ordered_map(
 def _start(function: Callable[[Any], Any], lifeline: Connection) -> None:
     global _job
     _job = function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, they are the parent's to handle
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
 
 

@@ -13,10 +13,12 @@ from PIL import ImageColor
 from captionzoo.errors import UserError, unknown_name
 from captionzoo.memes.forms import BREAK, CHOICE, EMOTIONS, FORMS, recognise_form
 from captionzoo.memes.templates import ALIGNMENTS, STYLES, TOP_AND_BOTTOM, Box, Template
+from captionzoo.storage import inside
 
 BUNDLED = Path(__file__).parent / "assets" / "templates"
 MAX_CONFIG_BYTES = 64_000
 MAX_BOXES = 20
+MAX_KEYS = 100
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")  # stills prefer the first, animations the last
 
 _RANGES = {
@@ -39,7 +41,7 @@ def load_templates(folder: Path = BUNDLED) -> list[Template]:
     templates, faults = [], []
     for name, member in _template_folders(folder).items():
         try:
-            templates.append(_read_template(name, member))
+            templates.append(_read_template(name, inside(folder, member)))
         except UserError as fault:
             faults.append(fault)
     if not templates:
@@ -53,7 +55,7 @@ def find_template(name: str, folder: Path = BUNDLED) -> Template:
     members = _template_folders(folder)
     if name not in members:
         raise unknown_name("template", name, members)
-    return _read_template(name, members[name])
+    return _read_template(name, inside(folder, members[name]))
 
 
 def _template_folders(folder: Path) -> dict[str, Path]:
@@ -87,16 +89,22 @@ def _read_template(name: str, folder: Path) -> Template:
 def _inside(folder: Path, path: Path) -> Path:
     if not path.is_file():
         raise UserError(f"{folder} has no file {path.name}. Add it.")
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise UserError(f"{path} is a link that leaves its template's folder. Put a copy there instead.")
-    return path
+    return inside(folder, path)
+
+
+class _Loader(yaml.SafeLoader):
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Merges of merges (`<<`) would grow a few hundred bytes into billions of keys."""
+        super().flatten_mapping(node)
+        if len(node.value) > MAX_KEYS:
+            raise yaml.YAMLError(f"a mapping has over {MAX_KEYS} keys")
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"it is over the limit of {MAX_CONFIG_BYTES:,} bytes.")
     try:
-        config = yaml.safe_load(path.read_bytes()) or {}
+        config = yaml.load(path.read_bytes(), _Loader) or {}
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"it is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(config, dict):

@@ -66,11 +66,14 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
     if folder.is_absolute() or name.startswith(".") or (folder.exists() and revision is None):
         if not folder.is_dir():
             raise UserError(f"{name} is not a folder. Give the folder that holds config.json and {WEIGHTS_FILE}.")
-        files = sorted(path for pattern in DEFINING_FILES for path in folder.glob(pattern))
-        return ModelFiles(str(folder.resolve()), local_revision(folder, files, revision))
+        return ModelFiles(str(folder.resolve()), local_revision(folder, defining_files(folder), revision))
     repository, _, named_revision = name.partition("@")
     config = _download(repository, revision or named_revision or "main", "config.json")
     return ModelFiles(repository, revision=config.parent.name)  # the hub's cache names each snapshot by its commit
+
+
+def defining_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in DEFINING_FILES for path in folder.glob(pattern) if path.is_file())
 
 
 def local_revision(place: Path, files: Iterable[Path], expected: str | None = None) -> str:
@@ -109,6 +112,11 @@ def _download(repository: str, revision: str, filename: str) -> Path:
         raise UserError(
             f"Cannot reach the Hugging Face hub to download {filename} of {repository}. Check the connection, "
             "HF_ENDPOINT and HF_HUB_OFFLINE, or copy the hub's cache (HF_HOME) from a machine that has the model."
+        ) from error
+    except OSError as error:  # a full disk, or fewer bytes than were promised
+        raise UserError(
+            f"The download of {filename} of {repository} did not finish ({error.strerror or 'it was cut short'}). "
+            "Check the connection and the space in the hub's cache (HF_HOME), and run the command again."
         ) from error
 
 

@@ -1,7 +1,9 @@
 """What a task (captioning, say) hands to the loop."""
 
+import hashlib
+import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from captionzoo.checkpoints.run_folder import Run
     from captionzoo.trainers.losses import Loss
     from captionzoo.zoo.contracts import ZooModel
+
+PATH_SETTINGS = ("backbone", "vectors")
 
 
 @dataclass(frozen=True)
@@ -42,3 +46,12 @@ class Job:
     initialize: "Callable[[ZooModel], None] | None" = None  # puts pretrained weights into a new model
     sampler: "Callable[[ZooModel], Callable[[], list[str]]] | None" = None  # sample outputs for TensorBoard
     scorer: "Callable[[ZooModel], Callable[[], float]] | None" = None  # higher is better; takes over from the loss
+
+
+def job_identity(request: Request, job: Job) -> str:
+    """Equal in two processes that make the same batches for the same model, wherever each keeps its files."""
+    settings = asdict(job.model_config) | asdict(request.options) | asdict(request.training)
+    settings |= dict.fromkeys(PATH_SETTINGS)
+    revisions = [part.get("revision") for part in job.preprocessing.values() if isinstance(part, dict)]
+    everything = [request.model_class.__name__, job.data_fingerprint, settings, revisions]
+    return hashlib.sha256(json.dumps(everything, sort_keys=True).encode()).hexdigest()

@@ -10,13 +10,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from captionzoo.checkpoints.weights import Arrays, assign_all, named_variables
+from captionzoo.checkpoints.weight_files import Arrays
+from captionzoo.checkpoints.weights import assign_all, named_variables
 from captionzoo.data_pipeline.loader import Batches
 from captionzoo.hardware import on_gpu
 from captionzoo.trainers.config import TrainingConfig
 from captionzoo.trainers.losses import Loss, Sums
 from captionzoo.trainers.optimizers import build_optimizer
 from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
+
+Part = tuple[list[Tensor], Tensor]  # gradients, and the loss's sums
 
 
 class Measurer:
@@ -48,23 +51,33 @@ class Learner:
         self._add = compiled(_add)
         # A small model's kernels are too short to spread over cores, so two batches run abreast instead. Not where
         # a forward pass changes state (dropout's seeds), whose order would then be left to chance.
-        self._abreast = 1 if on_gpu() or model.non_trainable_variables else 2
+        self.abreast = 1 if on_gpu() or model.non_trainable_variables else 2
         self._helper = ThreadPoolExecutor(1)
         self.measure = Measurer(model, loss, self.constants, xla).measure
         self._swap = tf.function(self._swap_with_averages, autograph=False)
 
     def step(self, batches: Sequence[Batch], learning_rate: float) -> Sums:
-        """Accumulates the batches' gradients, always in the same order, and takes one step."""
-        held: list[tuple[list[Tensor], Tensor]] = []
-        for start in range(0, len(batches), self._abreast):
+        return self.apply(self._accumulated(batches), learning_rate)
+
+    def summed_gradients(self, batches: Sequence[Batch]) -> Part:
+        held = self._accumulated(batches)
+        return held[0] if len(held) == 1 else self._add(held)
+
+    def apply(self, parts: list[Part], learning_rate: float) -> Sums:
+        return Sums(*self._update(parts, np.float32(learning_rate)).numpy().tolist())
+
+    def _accumulated(self, batches: Sequence[Batch]) -> list[Part]:
+        """Adds the batches' gradients, always in the same order. The last additions are left to the update."""
+        held: list[Part] = []
+        for start in range(0, len(batches), self.abreast):
             if len(held) > 1:
                 held = [self._add(held)]
-            first, *others = batches[start : start + self._abreast]
+            first, *others = batches[start : start + self.abreast]
             running = [self._helper.submit(self._gradients, batch) for batch in others]
             held += [self._gradients(first), *(job.result() for job in running)]
-        return Sums(*self._update(held, np.float32(learning_rate)).numpy().tolist())
+        return held
 
-    def gradients(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
+    def gradients(self, batch: Batch) -> Part:
         with tf.GradientTape() as tape:
             outputs = self.model(batch | self.constants, training=True)
             sums = self.loss(outputs, batch, smoothing=self.config.label_smoothing, training=True)
@@ -72,7 +85,7 @@ class Learner:
         gradients = tape.gradient(scaled, self.model.trainable_weights, unconnected_gradients="zero")
         return [tf.convert_to_tensor(gradient) for gradient in gradients], tf.stack(sums)
 
-    def update(self, parts: list[tuple[list[Tensor], Tensor]], learning_rate: Tensor) -> Tensor:
+    def update(self, parts: list[Part], learning_rate: Tensor) -> Tensor:
         gradients, sums = _add(parts)
         self.optimizer.learning_rate = learning_rate
         count = Sums(*tf.unstack(sums)).count

@@ -38,7 +38,7 @@ def refuse_changes(run: Run, model: str, preset: str, asked: dict[str, Any], una
     """Compares only what the user asked for, then or now, so that a release with other defaults still resumes."""
     began, stored = run.description, stored_settings(run.description)
     pairs: dict[str, tuple[Any, Any]] = {"model": (began.model, model), "preset": (began.preset, preset)}
-    for name in sorted(asked.keys() | began.asked.keys()):
+    for name in sorted(asked.keys() | began.asked.keys() | {"vectors"}):  # a file is read only if the user names it
         pairs[name] = (stored.get(name), (unasked | asked).get(name))
     if changes := [f"{name} was {before} and is now {now}" for name, (before, now) in pairs.items() if before != now]:
         raise UserError(f"{run.folder} cannot be resumed: {'; '.join(changes)}. Undo that, or pass another --out.")

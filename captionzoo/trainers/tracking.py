@@ -5,6 +5,8 @@ import logging
 import os
 import textwrap
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +14,7 @@ from tqdm import tqdm
 
 from captionzoo.checkpoints.run_folder import Progress, Run
 from captionzoo.errors import UserError
+from captionzoo.storage import cannot_write
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +23,10 @@ STEPS_BETWEEN_SCALARS = 25
 
 class Tracker:
     def __init__(self, run: Run, progress: Progress, spent: float, *, examples: str, wandb_project: str | None) -> None:
-        self._examples = examples
+        self._examples, self._logs = examples, run.logs
         self._wandb = _start_wandb(run, wandb_project) if wandb_project else None
-        self._writer = tf.summary.create_file_writer(str(run.logs))
+        with self._writing():
+            self._writer = tf.summary.create_file_writer(str(run.logs))
         layout = "{percentage:3.0f}%|{bar}| {remaining} left{postfix}"
         self._bar = tqdm(total=1.0, initial=spent, bar_format=layout, disable=None, leave=False, smoothing=0.05)
         self._mark = (time.monotonic(), progress.examples)
@@ -40,11 +44,11 @@ class Tracker:
     def validation(self, progress: Progress, samples: list[str]) -> None:
         scalars = {name: value for name, value in progress.history[-1].items() if name.startswith("validation")}
         self._log(progress.step, scalars)
-        if samples:
-            with self._writer.as_default():
+        with self._writing(), self._writer.as_default():
+            if samples:
                 # Indented, because TensorBoard reads text as Markdown and users' words must stay text.
                 tf.summary.text("samples", textwrap.indent("\n".join(samples), "    "), step=progress.step)
-        self._writer.flush()
+            self._writer.flush()
         figures = [
             f"{name.replace('_', ' ')} {value:.3f}" for name, value in {"loss": progress.loss, **scalars}.items()
         ]
@@ -52,15 +56,23 @@ class Tracker:
             log.info("step %d, %.0f s: %s", progress.step, progress.seconds, ", ".join(figures))
 
     def _log(self, step: int, scalars: dict[str, float]) -> None:
-        with self._writer.as_default():
+        with self._writing(), self._writer.as_default():
             for name, value in scalars.items():
                 tf.summary.scalar(name, value, step=step)
         if self._wandb:
             self._wandb.log(scalars, step=step)
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            raise cannot_write(self._logs, error.message) from error
+
     def close(self) -> None:
         self._bar.close()
-        self._writer.close()
+        with suppress(tf.errors.OpError):  # a full disk has been reported already
+            self._writer.close()
         if self._wandb:
             self._wandb.finish()
 

@@ -116,7 +116,7 @@ def test_file_that_is_missing_or_links_out_of_the_folder_is_refused(tmp_path, na
     with pytest.raises(UserError, match="has no"):
         load_templates(folder)
     (folder / name).symlink_to(tmp_path / name)
-    with pytest.raises(UserError, match="leaves its template's folder"):
+    with pytest.raises(UserError, match="is a link that leaves"):
         load_templates(folder)
 
 
