@@ -1,8 +1,17 @@
-"""A Keras 3 model zoo for picture captions and memes."""
+"""A Keras 3 model zoo for picture captions, posts and memes.
+
+import captionzoo
+
+captionzoo.Captioner.load().caption("photo.jpg")
+captionzoo.make_post("photo.jpg", voice="sincerity", hashtags=["coffee"]).caption
+captionzoo.make_meme("The bus is late again", "meme.png")
+"""
 
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or a download also tells the hub what is installed here
@@ -13,20 +22,46 @@ _HOMES = {
     "EmotionClassifier": "emotions.classifier",
     "MemeCaptioner": "memes.captioner",
     "MemeMaker": "memes.maker",
-    "make_meme": "memes.maker",
+    "PostMaker": "posts.maker",
     "UserError": "errors",
-    "load_image": "data_pipeline.pictures",
-    "prepare": "data_pipeline.prepare",
-    "train": "training",
+    "compare": "captions.comparison",
+    "download": "downloads",
     "evaluate": "training",
     "export": "exporting",
+    "load_image": "data_pipeline.pictures",
+    "load_model": "models",
+    "make_meme": "memes.maker",
+    "make_post": "posts.maker",
+    "prepare": "data_pipeline.prepare",
     "score": "evaluation.scoring",
-    "compare": "captions.comparison",
+    "train": "training",
 }
-__all__ = list(_HOMES)
 
+if TYPE_CHECKING:  # the same names, for editors and type checkers
+    from captionzoo.captions.captioner import Captioner as Captioner
+    from captionzoo.captions.comparison import compare as compare
+    from captionzoo.data_pipeline.pictures import load_image as load_image
+    from captionzoo.data_pipeline.prepare import prepare as prepare
+    from captionzoo.downloads import download as download
+    from captionzoo.emotions.classifier import EmotionClassifier as EmotionClassifier
+    from captionzoo.errors import UserError as UserError
+    from captionzoo.evaluation.scoring import score as score
+    from captionzoo.exporting import export as export
+    from captionzoo.memes.captioner import MemeCaptioner as MemeCaptioner
+    from captionzoo.memes.maker import MemeMaker as MemeMaker
+    from captionzoo.memes.maker import make_meme as make_meme
+    from captionzoo.models import load_model as load_model
+    from captionzoo.posts.maker import PostMaker as PostMaker
+    from captionzoo.posts.maker import make_post as make_post
+    from captionzoo.training import evaluate as evaluate
+    from captionzoo.training import train as train
+else:
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'captionzoo' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"captionzoo.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'captionzoo' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"captionzoo.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*_HOMES, "__version__"]
