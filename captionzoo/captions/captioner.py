@@ -14,7 +14,7 @@ import numpy as np
 from captionzoo.checkpoints.compiled import BATCH_SIZES, CompiledSearch
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.augment import resize
-from captionzoo.data_pipeline.pictures import load_square
+from captionzoo.data_pipeline.pictures import PictureSource, load_square
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError
@@ -42,18 +42,26 @@ class Captioner:
         found = Run.find(run, "caption")
         return cls(found.load_model(), CaptionPreprocessing.from_json(found.description.preprocessing))
 
-    def caption(self, picture: Any, **search: Any) -> str:
+    def caption(self, picture: PictureSource, **search: Any) -> str:
+        """The best caption for one picture."""
         return self.candidates([picture], **search)[0][0].text
 
-    def candidates(self, pictures: Iterable[Any], **search: Any) -> list[list[Candidate]]:
+    def captions(self, pictures: Iterable[PictureSource], **search: Any) -> list[str]:
+        """The best caption for each picture. They are read and captioned in batches."""
+        return [found[0].text for found in self.candidates(pictures, **search)]
+
+    def candidates(self, pictures: Iterable[PictureSource], **search: Any) -> list[list[Candidate]]:
         """For each picture, up to `beams` different captions, best first."""
+        # One path or array can be iterated too, and each row of an array would pass for a grey picture.
+        if isinstance(pictures, PictureSource) and getattr(pictures, "ndim", None) != 4:
+            raise UsageError("This takes several pictures. Put one in a list, or use `caption`.")
         found, remaining = [], iter(pictures)
         with ThreadPoolExecutor() as pool:
             while squares := list(pool.map(self.load_picture, islice(remaining, BATCH_SIZES[-1]))):
                 found += self.search(self.model_inputs(squares), **search)
         return found
 
-    def load_picture(self, picture: Any) -> np.ndarray:
+    def load_picture(self, picture: PictureSource) -> np.ndarray:
         return load_square(picture, self.preprocessing.loaded_size)
 
     def model_inputs(self, squares: list[np.ndarray]) -> np.ndarray:

@@ -12,10 +12,11 @@ from keras import ops
 from PIL import Image
 
 from captionzoo.captions.captioner import Candidate, Captioner
+from captionzoo.captions.outputs import LOOKS_SUFFIXES, check_new_file
 from captionzoo.data_pipeline.packing import pack_texts
 from captionzoo.data_pipeline.pictures import load_square
-from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.sheets import INK, TILE, contact_sheet
+from captionzoo.storage import replacing
 
 CELLS = 6  # along a side; each window hides 2 x 2 of them
 FULL_LIGHT = 0.25  # smaller drops in log-probability are drawn dim, so that a word like "a" shows no spot
@@ -39,21 +40,22 @@ def word_maps(captioner: Captioner, picture: Any, candidate: Candidate) -> np.nd
     return np.einsum("nw,nrc->wrc", log_probs[0] - log_probs[1:], windows) / windows.sum(axis=0)
 
 
-def draw_looks(captioner: Captioner, picture: Any, candidate: Candidate, out: Path) -> None:
-    if out.exists():
-        raise UserError(f"{out} exists already. Name another file.")
-    if out.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
-        raise UsageError(f"{out} must end in .png, .jpg or .webp.")
-    photo, pieces = load_square(picture, TILE), captioner.preprocessing.vocabulary.pieces()
+def word_lights(captioner: Captioner, picture: Any, candidate: Candidate) -> list[tuple[str, np.ndarray]]:
+    """Each word, with its light from 0 to 1 on the cells."""
+    pieces = captioner.preprocessing.vocabulary.pieces()
+    return [
+        (pieces[token].decode(errors="replace").strip(), (drops / max(drops.max(), FULL_LIGHT)).clip(0, 1))
+        for token, drops in zip(candidate.tokens, word_maps(captioner, picture, candidate), strict=True)
+    ]
+
+
+def draw_looks(captioner: Captioner, picture: Any, candidate: Candidate, out: Path, overwrite: bool = False) -> None:
+    check_new_file(out, LOOKS_SUFFIXES, overwrite)
+    photo = load_square(picture, TILE)
     tiles = [(photo, candidate.text, INK)]
-    for token, drops in zip(candidate.tokens, word_maps(captioner, picture, candidate), strict=True):
-        light = Image.fromarray((drops / max(drops.max(), FULL_LIGHT)).astype("float32"))
-        smooth = np.asarray(light.resize((TILE, TILE), Image.Resampling.BICUBIC)).clip(0, 1)[..., None]
-        tiles.append(
-            (
-                (photo * (SHADE + (1 - SHADE) * smooth)).astype("uint8"),
-                pieces[token].decode(errors="replace").strip(),
-                INK,
-            )
-        )
-    contact_sheet(tiles).save(out)
+    for word, light in word_lights(captioner, picture, candidate):
+        enlarged = Image.fromarray(light.astype("float32")).resize((TILE, TILE), Image.Resampling.BICUBIC)
+        brightness = SHADE + (1 - SHADE) * np.asarray(enlarged).clip(0, 1)[..., None]
+        tiles.append(((photo * brightness).astype("uint8"), word, INK))
+    with replacing(out) as scratch:
+        contact_sheet(tiles).save(scratch)

@@ -3,6 +3,8 @@
 examples:
   captionzoo caption photo.jpg
   captionzoo caption holiday/ --run runs/mine --json > captions.jsonl
+  captionzoo caption holiday/ --out captions.csv
+  captionzoo caption holiday/ --sidecars
   captionzoo caption photo.jpg -n 5 --method random-beam --seed 7
   captionzoo caption photo.jpg --looks looks.png
 """
@@ -35,33 +37,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run", help="a run folder; default: the bundled captioner")
     parser.add_argument("-n", type=at_least(1), default=1, help="show the N best captions with their scores")
     parser.add_argument("--looks", type=Path, metavar="FILE", help="draw where the model looked for each word")
+    saving = parser.add_mutually_exclusive_group()
+    saving.add_argument("--out", type=Path, metavar="FILE", help="also write a .csv or .jsonl file")
+    saving.add_argument("--sidecars", action="store_true", help="write a .txt beside each picture that has none")
+    parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
     add_json_option(parser)
     add_search_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from captionzoo.captions import outputs
     from captionzoo.checkpoints.run_folder import Run
-    from captionzoo.decoding.options import SearchOptions
 
+    # Mistakes should not wait for TensorFlow.
     paths = [path for named in arguments.pictures for path in _pictures_in(named)]
+    out, overwrite = arguments.out, arguments.overwrite
     if arguments.looks and len(paths) > 1:
         raise UsageError("--looks draws one picture at a time.")
+    for file, suffixes in ((out, outputs.TABLE_SUFFIXES), (arguments.looks, outputs.LOOKS_SUFFIXES)):
+        if file:
+            outputs.check_new_file(file, suffixes, overwrite)
+    Run.find(arguments.run, "caption")
+    sidecars = {}
+    if arguments.sidecars:
+        sidecars = outputs.sidecar_paths(paths, overwrite)
+        if skipped := len(set(paths)) - len(sidecars):
+            log.info("Left out %d picture(s) with a text file already. --overwrite replaces those.", skipped)
+        paths = list(sidecars)
+
+    results, finished = [], False
+    try:
+        for path, result in _results(arguments, paths) if paths else ():
+            results.append(result)
+            if sidecars:
+                outputs.write_sidecar(sidecars[path], result["caption"], overwrite)
+        finished = True
+    finally:
+        # An interruption keeps what was done, but never in place of a whole table.
+        if out and results and ((finished and overwrite) or not out.exists()):
+            outputs.write_table(out, results)
+        elif out and results and finished:
+            raise UserError(f"Something else has written {out} meanwhile, so it is left as it is.")
+    return int(len(results) < len(paths))
+
+
+def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Prints each result too."""
+    from captionzoo.decoding.options import SearchOptions
+
     search = search_options(arguments)
     search["beams"] = max(search.get("beams", SearchOptions.beams), arguments.n)
-    Run.find(arguments.run, "caption")  # a wrong folder should not wait for TensorFlow
 
     import_tensorflow_quietly()
     from captionzoo.captions.captioner import Captioner
+    from captionzoo.captions.looks import draw_looks
 
-    captioner, done = Captioner.load(arguments.run), 0
+    captioner = Captioner.load(arguments.run)
     for path, candidates in _caption_readable(captioner, paths, search):
-        _show(arguments, path, candidates[: arguments.n], alone=arguments.pictures == [path])
-        done += 1
+        yield path, _show(arguments, path, candidates[: arguments.n], alone=arguments.pictures == [path])
         if arguments.looks:
-            from captionzoo.captions.looks import draw_looks
-
-            draw_looks(captioner, path, candidates[0], arguments.looks)
-    return int(done < len(paths))
+            draw_looks(captioner, path, candidates[0], arguments.looks, arguments.overwrite)
 
 
 def _pictures_in(named: Path) -> list[Path]:
@@ -102,10 +137,11 @@ def _caption_readable(
             bar.update(len(chunk))
 
 
-def _show(arguments: argparse.Namespace, path: Path, candidates: list["Candidate"], *, alone: bool) -> None:
+def _show(arguments: argparse.Namespace, path: Path, candidates: list["Candidate"], *, alone: bool) -> dict[str, Any]:
     result: dict[str, Any] = {"image": str(path), "caption": candidates[0].text}
     lines = [candidates[0].text]
     if arguments.n > 1:
         result["candidates"] = [{"caption": each.text, "score": each.score} for each in candidates]
         lines = [f"{each.score:7.3f}  {each.text}" for each in candidates]
     emit(arguments, result, "\n".join(line if alone else f"{path}\t{line}" for line in lines))
+    return result

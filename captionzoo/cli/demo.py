@@ -1,4 +1,9 @@
-"""Draw scenes of shapes, train a Perceiver on them from scratch, and caption scenes that it never saw."""
+"""Draw scenes of shapes, train a Perceiver on them from scratch, and caption scenes that it never saw.
+
+examples:
+  captionzoo demo
+  captionzoo demo --out elsewhere/
+"""
 
 import argparse
 from pathlib import Path

@@ -8,10 +8,18 @@ import argparse
 import importlib
 import io
 import logging
+import os
+import re
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import partial
+from types import ModuleType
+from typing import NoReturn
 
-from captionzoo.errors import UserError, unknown_name
+from captionzoo import __version__
+from captionzoo.errors import UsageError, UserError, unknown_name
+from captionzoo.interruption import on_interruption
 
 COMMANDS = {
     "demo": "train a captioner on drawn scenes, with no download",
@@ -25,24 +33,50 @@ COMMANDS = {
     "export": "write a run as a SavedModel",
     "emotion": "name the emotion of sentences",
     "meme": "turn a sentence into a meme",
+    "post": "write posts in a brand's voice, from a photo or a line",
+    "brand": "draft a brand profile from past posts",
+    "serve": "serve the web page and the HTTP API",
+    "download": "fetch the default models, for use offline",
+    "cache": "show or clear what is kept on disk",
 }
 
+EXAMPLES = """examples:
+  captionzoo caption photo.jpg
+  captionzoo post photo.jpg --voice sincerity --hashtag coffee
+  captionzoo meme "The bus is late again" --out meme.png
+  captionzoo serve
+  captionzoo train --help
+"""
 
-def _dispatch(words: Sequence[str]) -> int:
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Names the likeliest option or choice, and leaves the usage, which can fill a screen, to --help."""
+        guesses = []
+        if found := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
+            guesses = get_close_matches(found[1], re.findall(r"[\w-]+", found[2]), n=1)
+        elif found := re.match(r"unrecognized arguments:.*? (--[\w-]+)", message):
+            guesses = get_close_matches(found[1], re.findall(r"--[\w-]+", self.format_usage()), n=1, cutoff=0.7)
+        advice = f'Did you mean "{guesses[0]}"?' if guesses else f"See `{self.prog} --help`."
+        self.exit(UsageError.exit_status, f"{self.prog}: {message}. {advice}\n")
+
+
+def parse(words: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
+    new_parser = partial(Parser, formatter_class=argparse.RawDescriptionHelpFormatter)
     if not words or words[0].startswith("-"):
-        overview = argparse.ArgumentParser(prog="captionzoo", description="A model zoo for picture captions and memes.")
-        commands = overview.add_subparsers(metavar="COMMAND", required=True)
+        overview = new_parser("captionzoo", description="A model zoo for captions, posts and memes.", epilog=EXAMPLES)
+        overview.add_argument("--version", action="version", version=f"captionzoo {__version__}")
+        commands = overview.add_subparsers(title="commands", metavar="COMMAND")
         for name, summary in COMMANDS.items():
             commands.add_parser(name, help=summary)
         overview.parse_args(words[:1])
+        overview.exit(UsageError.exit_status, overview.format_help())
     if words[0] not in COMMANDS:
         raise unknown_name("command", words[0], COMMANDS)
     command = importlib.import_module(f"captionzoo.cli.{words[0]}")
-    parser = argparse.ArgumentParser(
-        prog=f"captionzoo {words[0]}", description=command.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = new_parser(f"captionzoo {words[0]}", description=command.__doc__)
     command.add_arguments(parser)
-    return command.run(parser.parse_intermixed_args(words[1:])) or 0
+    return command, parser.parse_intermixed_args(words[1:])
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -54,10 +88,15 @@ def main(words: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False  # TensorFlow gives the root logger a handler of its own
     try:
-        return _dispatch(sys.argv[1:] if words is None else words)
+        command, arguments = parse(sys.argv[1:] if words is None else words)
+        with on_interruption():
+            return command.run(arguments) or 0
     except UserError as error:
         log.error("captionzoo: %s", error)
         return error.exit_status
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails too
+        return 1
     except OSError as error:
         log.error("captionzoo: %s", error)
         return 1

@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     many = parser.add_argument_group("many sentences: --out is then a folder, or a picture for one sheet of them all")
     many.add_argument("--sentences", type=Path, metavar="FILE", help="one a line, or a table with a text column")
     many.add_argument("--format", choices=("png", "jpg", "webp", "gif"), default="png", help="of the files in a folder")
+    many.add_argument("--resume", action="store_true", help="make only the files that the folder lacks")
     many.add_argument("--text-column", metavar="NAME")
     many.add_argument("--encoding", metavar="NAME")
     many.add_argument("--sheet", metavar="NAME", help="of a spreadsheet")
@@ -82,12 +83,16 @@ def _many(arguments: argparse.Namespace, maker: "MemeMaker") -> int:
         raise UsageError(f"A sheet holds {MAX_ON_SHEET} memes at most. Name a folder as --out.")
     if not on_one_sheet and out.is_file():
         raise UserError(f"{out} is a file. Name a folder as --out, or a picture for a sheet.")
-    numbers = range(1, len(sentences) + 1)
-    files = [out if on_one_sheet else out / f"{number:04}.{arguments.format}" for number in numbers]
-    _get_ready(arguments, maker, files, several=on_one_sheet or arguments.count > 1)
+    work = [
+        (sentence, out if on_one_sheet else out / f"{number:04}.{arguments.format}")
+        for number, sentence in enumerate(sentences, 1)
+    ]
+    if arguments.resume:
+        work = [(sentence, file) for sentence, file in work if not file.exists()]
+    _get_ready(arguments, maker, [file for _, file in work], several=on_one_sheet or arguments.count > 1)
 
     memes, failed = [], False
-    for sentence, file in zip(sentences, files, strict=True):
+    for sentence, file in work:
         choices: dict[str, Any] = {"emotion": sentence.emotion} | given(arguments, CHOICES)
         try:
             if on_one_sheet:

@@ -1,4 +1,9 @@
-"""List the architectures that `train` accepts."""
+"""List the architectures that `train` accepts.
+
+examples:
+  captionzoo models
+  captionzoo models --json
+"""
 
 import argparse
 

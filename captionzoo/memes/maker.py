@@ -102,6 +102,13 @@ class MemeMaker:
                 chosen[caption, template.id] = Candidate(emotion, template.id, its_form, is_last_resort, meme)
         return list(chosen.values())
 
+    def draw(self, caption: str, template: str, *, animated: bool = False) -> Meme:
+        """A caption as it is, on one of this maker's templates. No model is loaded."""
+        by_name = {each.id: each for each in self.templates}
+        if template not in by_name:
+            raise unknown_name("template", template, by_name)
+        return render(by_name[template], caption, animated=animated, font=self.font)
+
     def write(
         self, text: str, out: str | Path, *, animated: bool = False, overwrite: bool = False, **choices: Any
     ) -> dict[str, Any]:

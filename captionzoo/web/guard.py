@@ -1,0 +1,80 @@
+"""Decides from a request's headers alone whether it is let in, so that a refusal is quick and no body is read."""
+
+import ipaddress
+import json
+import secrets
+from collections import Counter
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from captionzoo.web.limits import MAX_UPLOAD_BYTES, QUEUES
+
+SAFETY_HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+@dataclass
+class Guard:
+    app: ASGIApp
+    token: str | None
+    in_flight: Counter[str] = field(default_factory=Counter)  # by path
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *SAFETY_HEADERS]
+            await send(message)
+
+        path = scope["path"]
+        if refused := self._refusal(path, Headers(scope=scope)):
+            await refused(scope, receive, send_safely)
+            return
+        queue = path if path in QUEUES else ""
+        self.in_flight[queue] += 1
+        try:
+            await self.app(scope, receive, send_safely)
+        finally:
+            self.in_flight[queue] -= 1
+
+    def _refusal(self, path: str, headers: Headers) -> Response | None:
+        host = headers.get("host", "")
+        # Any site can point its own name at 127.0.0.1. It cannot know a token, so with one every name is safe.
+        if not self.token and not _names_loopback(host):
+            return refusal(403, "Without a token, this server answers only to localhost and loopback addresses.")
+        if headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
+            return refusal(403, "This server takes no requests from other sites' pages.")
+        if self.token and path.startswith("/api/"):
+            given = headers.get("authorization", "")
+            if not secrets.compare_digest(given.encode(), f"Bearer {self.token}".encode()):
+                return refusal(401, 'Send the token as "Authorization: Bearer TOKEN".', {"WWW-Authenticate": "Bearer"})
+        if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
+            return refusal(413, f"The upload is over {MAX_UPLOAD_BYTES // 10**6} MB. Scale the picture down.")
+        if path in QUEUES and self.in_flight[path] >= QUEUES[path]:
+            return refusal(429, f"{QUEUES[path]} such requests are waiting. Try again shortly.", {"Retry-After": "1"})
+        return None
+
+
+def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    # In ASCII, since a message may quote half of a surrogate pair, which UTF-8 cannot hold.
+    return Response(json.dumps({"detail": message}), status, headers, "application/json")
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _names_loopback(host_header: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host_header}").hostname or "")
+    except ValueError:
+        return False
