@@ -11,7 +11,7 @@ import regex
 from captionzoo.errors import UsageError, UserError
 from captionzoo.posts import tags
 from captionzoo.posts.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform
-from captionzoo.posts.profile import Profile, load_profile
+from captionzoo.posts.profile import Profile, find_profile
 from captionzoo.posts.tags import HANDLE, HASHTAG, LINK, Tag, find_tags, tag_key
 from captionzoo.posts.text import Span, is_within, plain, replace_spans, whole
 from captionzoo.posts.voices import NOTICE, VOICES, find_voice
@@ -93,7 +93,7 @@ def make_brief(
     brand: str | Path | Profile | None = None,
 ) -> Brief:
     """Tags may lack their sigils and come several to a string. What is given here wins over the brand's profile."""
-    profile = brand if isinstance(brand, Profile) else load_profile(brand) if brand else Profile()
+    profile = find_profile(brand)
     voice = find_voice(voice) if voice and voice.strip() else profile.voice
     if not voice and not profile.traits:
         raise UsageError(f"Choose a voice, or a brand profile that has one. The voices are: {', '.join(VOICES)}.")

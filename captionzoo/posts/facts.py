@@ -81,18 +81,22 @@ _MONTH_BESIDE = regex.compile(rf"(?i)(?<=\b({_MONTH})\.? (?:the )?\w+)|(?: of)? 
 _BOUNDS = {
     "at most": r"up to|as (?:much|many) as|at most|(?:no|not) more than|max(?:imum)?(?: of)?",
     "at least": r"at least|as (?:little|low) as|min(?:imum)?(?: of)?",
-    "over": r"(?<!(?:no|not) )more than|(?:over|above)(?! \S+[- ](?:day|night|week|month|course|floor|session))",
+    "over": r"(?<!(?:no|not) )more than|(?:over|above)(?! \S+[- ](?:day|night|week|month|course|floor|session|round))",
     "under": r"(?:less|fewer) than|under|below",
 }
 _BOUND_BEFORE = {name: regex.compile(rf"(?i)(?<=\b(?:{words})[- ](?:just |only )?)") for name, words in _BOUNDS.items()}
-_LOWEST_PRICE = regex.compile(r"(?i)(?<=\b(?:from|start(?:s|ing)? at) (?:just |only )?)(?!\S+ (?:down )?to\b)")
-_WHICH_DAY = regex.compile(r"(?i)(?<=\b(next|last) )")
+_LOWEST_PRICE = regex.compile(
+    r"(?i)(?<=\b(?:from|(?:start|begin)(?:s|n?ing)? at) (?:just |only )?)(?!\S+ (?:down )?to\b)"
+)
+_MAX_AFTER = regex.compile(r"(?i)(?: \w+)? (?:max(?:imum)?|at most|or (?:less|fewer))\b")
+_PER = regex.compile(r"(?i)(?: (?:a|an|per) | ?/ ?| (?=each))(each|hour|day|night|week|mo|month|year|annum|pair)\b")
+_WHICH_DAY = regex.compile(r"(?i)(?<=\b(next|last|every|each) )")
 _STATES = {
-    "closed": r"closed|closures?|(?<=\b(?:are|is|be|['’]re|we) )shut",
-    "cancelled": r"cancell?ed|called off",
-    "postponed": r"postponed",
+    "closed": r"closed|closures?|shut|clos(?:es?|ing)",
+    "cancelled": r"cancell?(?:ed|ing|ations?)|cancel|called off",
+    "postponed": r"postpon(?:ed?|ing)",
     "sold out": r"sold[- ]out|out of stock|fully booked",
-    "recalled": r"recall(?:ed|ing)|(?<=\b(?:a|product|safety) )recall",
+    "recalled": r"recall(?:ed|ing)?",
 }
 
 # A number, month, day or season inside one of these is only a way of speaking.
@@ -102,19 +106,22 @@ _FIGURES_OF_SPEECH = regex.compile(
     | (?:on|own|your|our)\ (?:two|four)\ (?:feet|hands|wheels|legs|paws) | (?:two|four)-(?:legged|footed|wheeled)
     | (?:high|take)[- ]fives? | cloud\ nine | sixth\ sense | forty\ winks | (?:three\ cheers) | the\ nines
     | thanks\ a\ million | two\ thumbs | one\ (?:day|minute|night|second) | zero(?=[- ]\p{L}) | nine[- ]to[- ]five
-    | (?:springs?|fall)\ (?:in(?:to)?\ (?:your|love|action|place|step|life)|to\ (?:life|mind)|for|water|rolls?|onions?)
+    | (?:springs?|fall)\ (?:in(?:to)?\ (?:your|our|love|action|place|step|life)|to\ (?:life|mind)|for|water|rolls?|onions?)
     | sunday\ best | (?:eyes|lid)\ closed | tomorrow['’]s | (?:a|for|brighter|better)\ tomorrow
     )\b"""
 )
-_OFTEN_PLAIN_WORDS = regex.compile(r"(?i)(?:one|first|second|may|mar|march|sat|sun|wed|fall|half|twice|double|dozen)")
+_OFTEN_PLAIN_WORDS = regex.compile(
+    r"one|first|second|may|mar|march|sat|sun|wed|fall|half|twice|double|couple|pair|both"
+    r"|shut|clos(?:es?|ing)|cancel(?:l?ing|l?ations?)?"
+)
 _YET_A_FACT = regex.compile(
     rf"""(?ix)
-    (?<=\b(?:buy|get|number)\ )one\b(?!\ (?:of|for|more|thing|step)) | one(?=\ (?:\w+\ )?(?:left|per)\b)
+    (?<=\b(?:buy|number)\ )one\b(?!\ (?:of|for|more|thing|step)) | one(?=\ (?:\w+\ )?(?:left|per)\b)
     | (?:first|second)(?=\ (?:anniversary|birthday|floor|prize|edition|shop|store|branch|location))
     | (?:may|mar|march|sat|sun|wed)(?=\.?\ \d|\ ?[-–/&]\ ?(?:{_WEEKDAY})\b)
     | (?<=\d(?:st|nd|rd|th)?\ (?:of\ )?|\b(?:{_WEEKDAY})\ ?(?:[-–/&]|to|and)\ ?)(?:may|mar|march|sat|sun|wed)\b
-    | (?<=\b(?:in|of|on|until|till|from|this|next|last|since|by|during|for|closed|open)\ )(?:may|march|sat|wed|fall)\b
-    | (?<=\w\ )(?-i:May|March|Sat|Wed)\b | twice(?=\ (?:as|a|the)\b)"""
+    | (?<=\b(?:in|of|on|until|till|from|this|next|last|since|by|during|for|closed|open)\ )(?:may|march|sat|wed|fall)\b(?<!this\ may)
+    | (?<=\w\ )(?-i:May|March|Sat|Wed)\b | (?<=\b(?:is|are|be|re|shop|store)\ )shut | twice(?=\ (?:as|a|the)\b)"""
 )
 
 
@@ -173,6 +180,7 @@ _RULES: list[tuple[str, str, Callable[[regex.Match], str]]] = [
         rf"\b(?!{_DIGITS}(?:{_UNIT_LETTERS})\b)(?=\w*?\d)(?=\w*?\p{{Latin}})[\p{{Latin}}\d_]++",
         lambda found: found[0],
     ),
+    ("number", rf"(?<![^\s(]|\d )[-−](?={_DIGITS}){_NUMBER}", lambda found: "-" + _amount(found[0])),
     ("number", _NUMBER, lambda found: _amount(found[0])),
     ("number", r"\b(?:twice|double|couple|pair|both)\b", lambda _: "2"),
     ("number", r"\bdozen\b", lambda _: "12"),
@@ -186,6 +194,7 @@ _RULES: list[tuple[str, str, Callable[[regex.Match], str]]] = [
     ("day", r"\b(?:tonight|this evening)\b", lambda _: "tonight"),
     ("day", r"\b(?:today|tomorrow|yesterday|this (?:morning|afternoon)|last night)\b", _letters),
     ("period", r"\b(?:this|next|last) (?:week(?:end)?|month|year)\b", _letters),
+    ("period", r"\b(?:(week|month)ly|every (week|month))\b", lambda found: (found[1] or found[2]).lower()),
     ("period", rf"\b(?:{_HOLIDAY})(?=s?\b)", _letters),
     (
         "period",
@@ -213,10 +222,13 @@ def find_facts(text: str) -> list[Fact]:
 def _qualified(fact: Fact, text: str) -> Fact:
     if fact.kind in ("day", "month", "period"):
         which = _WHICH_DAY.match(text, fact.start)
-        return fact._replace(bound=which[1].lower() if which else "")
+        bound = which[1].lower().replace("each", "every") if which else ""
+        return fact._replace(bound="every" if text[fact.start : fact.end].lower().endswith("days") else bound)
     if fact.kind not in ("number", "price", "percentage"):
         return fact
     unit = next((name for name, pattern in _UNITS.items() if pattern.match(text, fact.end)), "")
+    if per := _PER.match(text, fact.end):
+        unit = "per " + {"mo": "month", "annum": "year"}.get(per[1].lower(), per[1].lower())
     if not unit and fact.kind == "number":
         after_ordinal = fact.end + 2 * (text[fact.end : fact.end + 2] in ("st", "nd", "rd", "th"))
         month = _MONTH_BESIDE.match(text, after_ordinal)
@@ -224,15 +236,14 @@ def _qualified(fact: Fact, text: str) -> Fact:
     bound = next((name for name, pattern in _BOUND_BEFORE.items() if pattern.match(text, fact.start)), "")
     if fact.kind == "price" and _LOWEST_PRICE.match(text, fact.start):
         bound = "at least"
+    if _MAX_AFTER.match(text, fact.end):
+        bound = "at most"
     return fact._replace(unit=unit, bound=bound)
 
 
 def _is_sure(fact: Fact, text: str) -> bool:
     written = text[fact.start : fact.end].lower()
-    if fact.kind == "percentage" or not (
-        _OFTEN_PLAIN_WORDS.fullmatch(written) or written in ("couple", "pair", "both")
-    ):
+    if fact.kind == "percentage" or not _OFTEN_PLAIN_WORDS.fullmatch(written):
         return True
-    return bool(_YET_A_FACT.match(text, fact.start)) or (
-        written == "one" and fact.unit not in ("", "more", "less", "off", "feet")
-    )
+    measured = written == "one" and fact.unit in _UNITS.keys() - {"more", "less", "off", "feet"}
+    return measured or bool(_YET_A_FACT.match(text, fact.start))

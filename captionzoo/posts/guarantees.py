@@ -16,7 +16,7 @@ from captionzoo.posts.wording import wording_faults
 MAX_DRAFT_CHARACTERS = 10_000
 _LEFT_FROM_THE_PROMPT = regex.compile(
     r"(?im)\[[^\]\n]*\]|\{[^}\n]*\}|<[^<>\s][^<>\n]*>|\ufffd|\ufffc|\bas an ai\b|\blanguage model\b"
-    r"|\bI(?: a|['’])m (?:sorry|unable)\b|\bI (?:cannot|can['’]t) (?:help|assist|write|create)\b"
+    r"|\bI(?: a|['’])m (?:sorry, but|unable)\b|\bI (?:cannot|can['’]t) (?:help|assist|write|create)\b"
     r"|(?:^|\. )(?:hashtags?|mentions?|handles?|urls?|entit(?:y|ies)|voice|tone|traits|brief|scene|platform):"
 )
 
@@ -106,7 +106,7 @@ def _sense_faults(post: str, brief: Brief) -> Iterator[str]:
         yield "has more emoji than the brand allows"
     if not stems(prose):
         yield "has no words"
-    elif stems(brief.read(brief.about).prose) and not _shared_words(post, brief):
+    elif any(map(str.isascii, stems(brief.read(brief.about).prose))) and not _shared_words(post, brief):
         yield "says nothing that the line says"
     for found in _LEFT_FROM_THE_PROMPT.finditer(post):
         if found[0].removeprefix(". ") not in typed:

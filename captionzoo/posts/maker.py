@@ -49,6 +49,7 @@ class PostMaker:
         selective: bool = True,
         *,
         writer: "Writer | None" = None,
+        before_local_model: Callable[[], None] = lambda: None,
     ) -> None:
         if run and (endpoint or model):
             raise UsageError("--run names a writer of its own. Leave out --endpoint and --model, or --run.")
@@ -60,6 +61,7 @@ class PostMaker:
             raise UsageError(f"--examples takes 0 to {MAX_EXAMPLES}, not {examples}.")
         self.run, self.endpoint, self.model, self.examples, self.selective = run, endpoint, model, examples, selective
         self.describer_name = None if callable(describer) or describer is None else str(describer)
+        self.before_local_model = before_local_model
         if writer is not None:
             self.writer = writer
         if callable(describer):
@@ -67,17 +69,27 @@ class PostMaker:
 
     @cached_property
     def writer(self) -> "Writer":
+        if not self.endpoint:
+            self.before_local_model()
         from captionzoo.posts.writers import load_writer
 
         return load_writer(self.run, self.endpoint, self.model, self.examples, self.selective)
 
     @cached_property
     def describer(self) -> Callable[[Any], str]:
+        is_remote = self.describer_name == "endpoint"
+        if not is_remote:
+            self.before_local_model()
         from captionzoo.posts.describers import load_describer
 
-        if self.describer_name == "endpoint":
-            return load_describer("endpoint", self.endpoint, self.model)
-        return load_describer(self.describer_name)
+        return load_describer(self.describer_name, *((self.endpoint, self.model) if is_remote else ()))
+
+    def identity(self) -> list[Any]:
+        """Differs when the models do, also when a folder has been trained further."""
+        names = (self.run, self.model, self.describer_name)
+        weights = sorted(file for name in names if name for file in Path(name).glob("*.safetensors"))
+        stamps = [file.stat().st_mtime_ns for file in weights]
+        return [*names, stamps, self.endpoint, self.examples, self.selective]
 
     def write(self, picture: Any = None, *, n: int = 3, seed: int = 0, **asked: Any) -> list[Post]:
         """From 1 to `n` different posts, best first. `asked` are the arguments of `make_brief`."""
@@ -119,10 +131,14 @@ class PostMaker:
         return chosen, rejections
 
 
-def check_request(picture: Any, n: int, **asked: Any) -> tuple[Brief, Any]:
-    """Refuses what cannot work before any model loads. Gives the brief and the picture's pixels, if any."""
+def check_count(n: int) -> None:
     if not 1 <= n <= MAX_POSTS:
         raise UsageError(f"-n takes 1 to {MAX_POSTS}, not {n}.")
+
+
+def check_request(picture: Any, n: int, **asked: Any) -> tuple[Brief, Any]:
+    """Refuses what cannot work before any model loads. Gives the brief and the picture's pixels, if any."""
+    check_count(n)
     brief = make_brief(**asked)
     if picture is None and not has_words(brief):
         raise UserError('There is nothing to write about. Give a picture, or a line as "about".')

@@ -38,12 +38,12 @@ def mend(text: str, brief: Brief, forcibly: bool = False) -> str:
     text = _settle_tags(text, brief, forcibly)
     text = _free_links(text, brief)
     if forcibly and (missing := brief.missing_entities(text)):
-        body, closing = _split_closing_hashtags(text, brief)
+        body, closing = split_closing_hashtags(text, brief)
         text = f"{' | '.join(filter(None, [body, *missing]))} {closing}"
     return _add_tags(plain(text), brief)
 
 
-def _split_closing_hashtags(text: str, brief: Brief) -> tuple[str, str]:
+def split_closing_hashtags(text: str, brief: Brief) -> tuple[str, str]:
     end = len(text.rstrip())
     for tag in reversed(brief.read(text).tags):
         if tag.kind != HASHTAG or text[tag.end : end].strip() or _is_in_sentence(tag, text):
@@ -119,7 +119,7 @@ def _add_tags(text: str, brief: Brief) -> str:
     missing = brief.missing_tags(text)
     if not missing:
         return text
-    body, closing = _split_closing_hashtags(text, brief)
+    body, closing = split_closing_hashtags(text, brief)
     gap = "\n\n" if "\n\n" in body else " "
     others, hashtags = ([tag for tag in missing if (tag[0] == "#") == side] for side in (False, True))
     return f"{body}{gap}{' '.join(filter(None, [*others, closing, *hashtags]))}".strip()

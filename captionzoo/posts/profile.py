@@ -53,6 +53,10 @@ class Profile:
         return "\n".join(lines) + "\n"
 
 
+def find_profile(brand: str | Path | Profile | None) -> Profile:
+    return brand if isinstance(brand, Profile) else load_profile(brand) if brand else Profile()
+
+
 def load_profile(path: str | Path) -> Profile:
     path = Path(path)
     if not path.is_file():

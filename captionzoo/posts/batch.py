@@ -1,0 +1,201 @@
+"""Posts for a table of briefs."""
+
+import ast
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from captionzoo.data_pipeline.readers import Column
+from captionzoo.errors import UsageError, UserError
+from captionzoo.posts.journal import Journal, digest, file_digest, open_journal
+from captionzoo.posts.maker import Post, PostMaker, check_count, check_request
+from captionzoo.posts.platforms import platform_key
+from captionzoo.posts.profile import Profile, find_profile
+from captionzoo.posts.sheets import Grid, Line, Objects, open_table
+from captionzoo.posts.voices import find_voice
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS = 10_000
+FAILURES_IN_A_ROW = 3  # of the models; then the cause is not the row, and the batch stops
+NAMES = {
+    "about": ("about", "line", "brief", "text", "message", "topic"),
+    "picture": ("image", "picture", "photo", "image path", "image file", "file", "file name"),
+    "id": ("id",),
+    "voice": ("voice", "brand voice", "tone"),
+    "platform": ("platform", "network", "channel"),
+    "hashtags": ("hashtags", "hashtag", "tags"),
+    "mentions": ("mentions", "mention", "handles", "handle"),
+    "urls": ("urls", "url", "links", "link"),
+    "entities": ("entities", "entity", "names"),
+}
+LISTS = ("hashtags", "mentions", "urls", "entities")
+_NOTHING = {"", "-", "–", "n/a", "#n/a", "none", "null", "nan"}
+
+
+@dataclass(frozen=True)
+class Result:
+    id: Any  # the row's own, or else its number
+    place: str
+    posts: tuple[Post, ...] = ()
+    error: str | None = None
+
+
+def write_batch(
+    briefs: str | Path,
+    out: str | Path | None = None,
+    *,
+    maker: PostMaker | None = None,
+    n: int = 1,
+    seed: int = 0,
+    overwrite: bool = False,
+    text_column: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    on_result: Callable[[Result], None] = lambda result: None,
+    **shared: Any,
+) -> list[Result]:
+    """`shared` are arguments of `make_brief` for every row: a row's voice and platform win, and tags add up."""
+    check_count(n)
+    for name, check in (("voice", find_voice), ("platform", platform_key)):
+        if shared.get(name):
+            check(shared[name])
+    briefs, out = Path(briefs), Path(out) if out else None
+    table = open_table(briefs, Column(NAMES["about"] + NAMES["picture"], "", text_column), encoding, sheet)
+    batch = _Batch(table, _positions(table, text_column), maker or PostMaker(), n, seed, shared)
+    if out:
+        table.check_output(out)
+        if out.exists() and out.samefile(briefs):
+            raise UsageError("--out is the file of briefs itself. Name another file.")
+    job = digest(file_digest(briefs), sheet, batch.positions, batch.options)
+    with open_journal(out, job, overwrite) if out else nullcontext() as journal:
+        results = {}
+        for number, result in batch.results(journal):
+            results[number] = result
+            on_result(result)
+        if journal:
+            additions = {number: _new_cells(result, n) for number, result in results.items()}
+            journal.publish(lambda scratch: table.write(scratch, _new_names(table.names, n), additions))
+    return list(results.values())
+
+
+class _Batch:
+    def __init__(
+        self, table: Grid | Objects, positions: dict[str, int], maker: PostMaker, n: int, seed: int, shared: dict
+    ) -> None:
+        self.table, self.positions, self.maker, self.n, self.seed = table, positions, maker, n, seed
+        self.shared = shared | {"brand": find_profile(shared.get("brand"))}
+        self.options = digest(n, seed, self.shared, maker.identity())
+        self.lines = list(table.lines())
+        if not 0 < len(self.lines) <= MAX_ROWS:
+            raise UserError(f"{table.path} holds {len(self.lines):,} briefs. Give from 1 to {MAX_ROWS:,}.")
+        profile: Profile = self.shared["brand"]
+        if not ("voice" in positions or shared.get("voice") or profile.voice or profile.traits):
+            raise UsageError(f'{table.path} has no "voice" column. Add one, or pass --voice or --brand.')
+        self.failures = 0
+
+    def results(self, journal: Journal | None) -> Iterator[tuple[int, Result]]:
+        for line in self.lines:
+            place = f"{self.table.path.name} row {line.number}"
+            own_id = _whole(line.cells[self.positions["id"]]) if "id" in self.positions else None
+            name = line.number if own_id in (None, "") else own_id
+            try:
+                yield line.number, Result(name, place, self._posts(line, own_id, journal))
+            except UserError as error:
+                if self.failures >= FAILURES_IN_A_ROW:
+                    raise UserError(f"Stopped at {place}, after {self.failures} failures in a row: {error}") from error
+                yield line.number, Result(name, place, error=str(error))
+
+    def _posts(self, line: Line, own_id: Any, journal: Journal | None) -> tuple[Post, ...]:
+        asked = self._asked(line)
+        picture = self.table.path.parent / name.replace("\\", "/") if (name := asked.pop("picture", "")) else None
+        content = digest(asked, str(own_id or ""), picture and _picture_digest(picture))
+        key = digest(content, self.options)
+        if journal and key in journal.entries:
+            return tuple(Post(**post | {"warnings": tuple(post["warnings"])}) for post in journal.entries[key])
+        for name in LISTS:
+            asked[name] = [*asked.get(name, ()), *_listed(name, self.shared.get(name))]
+        request = check_request(picture, self.n, **self.shared | asked)
+        self.failures += 1
+        posts = self.maker.answer(*request, n=self.n, seed=int(digest(content, self.seed)[:6], 16))
+        self.failures = 0
+        if journal:
+            journal.add(key, [asdict(post) for post in posts])
+        return tuple(posts)
+
+    def _asked(self, line: Line) -> dict[str, Any]:
+        if line.problem:
+            raise UserError(line.problem)
+        cells = {name: line.cells[position] for name, position in self.positions.items() if name != "id"}
+        asked = {name: (_listed if name in LISTS else _text)(name, cell) for name, cell in cells.items()}
+        return {name: value for name, value in asked.items() if value}
+
+
+def _positions(table: Grid | Objects, text_column: str | None) -> dict[str, int]:
+    positions = {}
+    for key, names in NAMES.items():
+        chosen = text_column if key == "about" else None
+        found = Column(names[:1], "", chosen).positions(table.names) or Column(names, "", chosen).positions(table.names)
+        if len(found) > 1:
+            rivals = " and ".join(f'"{table.names[position]}"' for position in found)
+            raise UserError(f"{table.path}: {rivals} could each be the {key} column. Rename one.")
+        positions |= {key: position for position in found}
+    if "about" not in positions and (text_column or "picture" not in positions):
+        seen = ", ".join(f'"{name[:40]}"' for name in table.names[:12] if name) or "nothing"
+        wanted = f'"{text_column}"' if text_column else '"about" or "image"'
+        raise UserError(
+            f"{table.path} has no {wanted} column; it has {seen}. Name the line's column with --text-column."
+        )
+    if unread := [name for position, name in enumerate(table.names) if name and position not in positions.values()]:
+        log.info("Columns that are kept but not read: %s.", ", ".join(unread))
+    return positions
+
+
+def _whole(cell: Any) -> Any:
+    """A spreadsheet holds 17 as 17.0."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _text(name: str, cell: Any) -> str:
+    cell = _whole(cell)
+    if type(cell) not in (str, int, type(None)) and cell == cell:  # NaN is how pandas writes an empty cell
+        raise UserError(f"The {name} must be text, and {cell} is not. In a spreadsheet, format the cell as text.")
+    text = str(cell).strip()
+    return "" if text.lower() in _NOTHING else text
+
+
+def _listed(name: str, cell: Any) -> list[str]:
+    if isinstance(cell, str) and re.fullmatch(r"""\s*\[\s*(['"].*['"])?\s*\]\s*""", cell, re.DOTALL):
+        with suppress(ValueError, SyntaxError, RecursionError):
+            cell = ast.literal_eval(cell.strip())  # a list, as pandas writes it into a cell
+    if isinstance(cell, list | tuple):
+        return [text for item in cell if (text := _text(name, item))]
+    separator = {"entities": r"[|\n]|(?<!&\w\w\w);", "urls": r"\s\|\s|\|(?=http)"}.get(name, r"\|")
+    return [text for item in re.split(separator, _text(name, cell)) if (text := item.strip())]
+
+
+def _picture_digest(picture: Path) -> str:
+    try:
+        if picture.is_file():
+            return file_digest(picture)
+    except OSError as error:
+        raise UserError(f"{picture} cannot be opened: {error.strerror}.") from error
+    raise UserError(f"There is no picture {picture}. Give its path from the table's folder.")
+
+
+def _new_names(taken: list[str], n: int) -> list[str]:
+    names = ["caption", *(f"caption_{rank}" for rank in range(2, n + 1)), "description", "warnings", "error"]
+    for index in range(len(names)):
+        while names[index] in map(str.lower, taken):
+            names[index] = f"post_{names[index]}"
+    return names
+
+
+def _new_cells(result: Result, n: int) -> list[Any]:
+    captions = [post.caption for post in result.posts] + [None] * (n - len(result.posts))
+    best = result.posts[0] if result.posts else None
+    return [*captions, best and best.description, list(best.warnings if best else ()), result.error]

@@ -1,0 +1,157 @@
+import json
+import os
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from captionzoo.errors import UserError
+from captionzoo.posts.endpoint import Endpoint, api_key
+
+HELLO = [{"role": "user", "content": "Say hello."}]
+KEY = "test-key-123"
+
+
+def reply(*texts, ending="stop", **message):
+    return 200, {"choices": [{"message": {"content": text} | message, "finish_reason": ending} for text in texts]}, {}
+
+
+def failure(status, message="No.", **headers):
+    return status, {"error": {"message": message}}, {name.replace("_", "-"): value for name, value in headers.items()}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append({"path": self.path, "key": self.headers["Authorization"]} | body)
+        answers = self.server.answers
+        if (answer := answers.pop(0) if len(answers) > 1 else answers[0]) is None:
+            self.rfile.read()  # silence, until the client hangs up
+            return
+        status, content, headers = answer
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def clean_environment(monkeypatch):
+    for name in ("CAPTIONZOO_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def serve(clean_environment):
+    """Gives an endpoint whose server answers in turn, and the list of its requests."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,)).start()
+
+        def start(*answers, path="/v1", timeout=30):
+            server.answers, server.requests = list(answers), []
+            url = f"http://127.0.0.1:{server.server_port}{path}"
+            return Endpoint(url, "small", timeout=timeout, backoff=0), server.requests
+
+        yield start
+        server.shutdown()
+
+
+@pytest.mark.parametrize("path", ["", "/v1/", "/v1/chat/completions"])
+def test_a_request_has_the_usual_form_and_the_key(serve, monkeypatch, path):
+    monkeypatch.setenv("CAPTIONZOO_API_KEY", KEY + "\n")
+    endpoint, requests = serve(reply(" Hi ", "<think>Hm.</think> Hello"), path=path)
+    assert endpoint.chat(HELLO, count=2, max_tokens=9) == ["Hi", "Hello"]
+    sampling = {"temperature": 0.7, "top_p": 0.95, "n": 2, "seed": 0, "max_tokens": 9}
+    assert requests == [
+        {"path": "/v1/chat/completions", "key": f"Bearer {KEY}", "model": "small", "messages": HELLO} | sampling
+    ]
+
+
+@pytest.mark.parametrize("first", [[], [failure(400, "Only one completion choice is allowed")]])
+def test_a_server_that_ignores_or_refuses_n_is_asked_again_with_other_seeds(serve, first):
+    endpoint, requests = serve(*first, reply("a"), reply("b"), reply("c"))
+    assert endpoint.chat(HELLO, count=3) == ["a", "b", "c"]
+    assert len({request["seed"] for request in requests}) == 3
+
+
+def test_a_refused_parameter_is_not_sent_again(serve):
+    endpoint, requests = serve(failure(400, "Unsupported parameter: 'max_tokens'."), reply("a"))
+    assert endpoint.chat(HELLO, max_tokens=9) == endpoint.chat(HELLO, max_tokens=9) == ["a"]
+    assert [request.get("max_completion_tokens") for request in requests] == [None, 9, 9]
+
+
+@pytest.mark.parametrize(
+    ("answer", "warning"),
+    [
+        (reply("Half a", ending="length"), "cut a reply off"),
+        (reply(None, refusal="I won't."), "refused to write this: I won't"),
+        (reply("", ending="content_filter"), "refused"),
+        (failure(400, "content_filter"), "refused"),
+        (reply(" "), "empty"),
+        (reply(), "empty"),
+    ],
+)
+def test_an_unusable_reply_is_named_and_left_out(serve, caplog, answer, warning):
+    endpoint, _ = serve(answer, reply("Hi"))
+    assert endpoint.chat(HELLO) == []
+    assert warning in caplog.text
+
+
+def test_a_busy_server_is_given_the_time_that_it_asks_for(serve, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    endpoint, _ = serve(failure(429, Retry_After="7"), failure(503, Retry_After="soon"), reply("Hi"))
+    assert endpoint.chat(HELLO) == ["Hi"]
+    assert waits == [7]
+
+
+@pytest.mark.parametrize(
+    ("answer", "message", "tries"),
+    [
+        (failure(500), "answered 500", 4),
+        (failure(429, Retry_After="3600"), "wait of 3600 s", 1),
+        (failure(401, f"Wrong key {KEY}."), "Wrong key .key.*CAPTIONZOO_API_KEY", 1),
+        (failure(404), "Check --model", 1),
+        (failure(307, Location="/elsewhere"), "Redirects are not followed", 1),
+        ((200, "<html>", {}), "not answer with a chat completion", 1),
+        (None, "did not answer in time", 2),
+    ],
+)
+def test_a_failure_ends_in_one_message_without_the_key(serve, monkeypatch, caplog, answer, message, tries):
+    monkeypatch.setenv("CAPTIONZOO_API_KEY", KEY)
+    caplog.set_level("DEBUG")
+    endpoint, requests = serve(answer, timeout=30 if answer else 0.2)
+    with pytest.raises(UserError, match=message) as caught:
+        endpoint.chat(HELLO)
+    assert len(requests) == tries
+    assert KEY not in str(caught.value) + caplog.text
+
+
+def test_openais_key_is_only_for_openai_or_its_named_base(clean_environment, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert api_key("https://api.openai.com/v1") == KEY
+    assert api_key("https://api.openai.com.example.com/v1") == api_key("http://localhost:8080/v1") == ""
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://example.com/v1")
+    assert (api_key("https://example.com/v1"), api_key("https://api.openai.com/v1")) == (KEY, "")
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [("http://example.com/v1", "unencrypted"), ("https://me:pw@example.com", "no name"), ("localhost:80", "such as")],
+)
+def test_an_unsafe_or_partial_address_is_refused(monkeypatch, url, message):
+    monkeypatch.setenv("CAPTIONZOO_API_KEY", KEY)
+    with pytest.raises(UserError, match=message):
+        api_key(url)
+
+
+@pytest.mark.skipif("CAPTIONZOO_TEST_ENDPOINT" not in os.environ, reason="CAPTIONZOO_TEST_ENDPOINT names no server")
+def test_a_real_server_gives_several_replies_and_its_cut_off_ones_are_left_out():
+    endpoint = Endpoint(os.environ["CAPTIONZOO_TEST_ENDPOINT"], os.environ.get("CAPTIONZOO_TEST_MODEL", "default"))
+    assert len(endpoint.chat(HELLO, count=6, max_tokens=120)) > 3
+    assert endpoint.chat([{"role": "user", "content": "Tell a long story."}], max_tokens=2) == []
