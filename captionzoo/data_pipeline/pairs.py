@@ -40,7 +40,7 @@ def read_pairs(
         **{name: optional_column(name) for name in ("emotion", "form")},
     }
     pairs, sides = [], dict[str, str]()
-    for path, named_split in _tables(source).items():
+    for path, named_split in tables_in(source).items():
         for row in read_table(path, columns, encoding=encoding, sheet=sheet):
             sentence, meme = (_text(row.values[name], name, row.place) for name in ("sentence", "meme"))
             pairs.append(Pair(sentence, meme, row.values["emotion"].lower(), row.values["form"].lower()))
@@ -65,7 +65,7 @@ def optional_column(name: str) -> Column:
     return Column((name,), "the header, by renaming one", required=False)
 
 
-def _tables(source: Path) -> dict[Path, str | None]:
+def tables_in(source: Path) -> dict[Path, str | None]:
     """Each table, with the split that it is named after if it is one of several."""
     if not source.is_dir():
         return {source: None}

@@ -96,7 +96,14 @@ def _choose_beams(
 def _choose_samples(
     log_probs: Tensor, totals: Tensor, position: Tensor, options: SearchOptions, seeds: Tensor
 ) -> _Choice:
-    tokens = ops.argmax(sharpen(log_probs, options) + gumbel(seeds, position, *log_probs.shape[1:]), axis=-1)
+    beams, size = log_probs.shape[1:]
+    if 0 < options.top_k < size:  # noise for a whole large vocabulary would cost as much as the model's step
+        found = _top_k(ops.reshape(log_probs, (-1, size)), options.top_k)
+        best, allowed = (ops.reshape(each, (-1, beams, options.top_k)) for each in found)
+        drawn = ops.argmax(sharpen(best, options) + gumbel(seeds, position, beams, size, allowed), axis=-1)
+        tokens = ops.take_along_axis(allowed, drawn[..., None], axis=-1)[..., 0]
+    else:
+        tokens = ops.argmax(sharpen(log_probs, options) + gumbel(seeds, position, beams, size), axis=-1)
     totals = totals + ops.take_along_axis(log_probs, tokens[..., None], axis=-1)[..., 0]
     parents = ops.broadcast_to(ops.arange(options.beams), ops.shape(tokens))
     ends = tokens == END

@@ -12,6 +12,8 @@ from captionzoo.errors import UsageError, UserError
 from captionzoo.pretrained.backbones import explaining_mismatch
 from captionzoo.pretrained.frozen import renamed
 from captionzoo.pretrained.hub import ModelFiles
+from captionzoo.pretrained.offsets import two_way_buckets
+from captionzoo.pretrained.subwords import read_tokenizer
 
 if TYPE_CHECKING:
     from captionzoo.zoo.text_encoder import EncoderConfig
@@ -69,7 +71,8 @@ class TextEncoder:
             if "token_type_embeddings.weight" in found:  # a lone text is all of the first type
                 found["positions"] = found["positions"] + found["token_type_embeddings.weight"][0]
             by_distance = found.get("encoder.relative_attention_bias.weight", np.zeros((32, config.heads), "float32"))
-            found["distance_bias"] = by_distance.T[:, _distance_buckets(self.max_tokens)]
+            places = np.arange(self.max_tokens)
+            found["distance_bias"] = by_distance.T[:, two_way_buckets(places - places[:, None])]
             for layer in range(config.depth):
                 for part in ("weight", "bias"):
                     parts = [found.pop(f"{layer}.{name}.{part}") for name in "qkv"]
@@ -92,14 +95,8 @@ class TextEncoder:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        path = self.files.path("tokenizer.json")
-        try:
-            tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # the library raises nothing narrower
-            raise UserError(f"{path} is not a readable tokenizer ({error}). Save or download it again.") from error
-        tokenizer.no_padding()
+        tokenizer = read_tokenizer(self.files)
         tokenizer.enable_truncation(self.max_tokens)
-        tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is only text
         return tokenizer
 
     @cached_property
@@ -118,11 +115,3 @@ class TextEncoder:
 @cache
 def _emoji_names() -> dict[int, str]:
     return {point: f" {unicodedata.name(chr(point)).lower()} " for point in EMOJI if unicodedata.name(chr(point), "")}
-
-
-def _distance_buckets(length: int) -> np.ndarray:
-    """MPNet's 16 buckets in each direction: one for each distance below 8, then logarithmic ones up to 128."""
-    offsets = np.arange(length) - np.arange(length)[:, None]
-    distances = np.abs(offsets)
-    far = np.minimum(8 + (2 * np.log2(np.maximum(distances, 8) / 8)).astype(int), 15)
-    return np.where(distances < 8, distances, far) + 16 * (offsets > 0)

@@ -1,20 +1,14 @@
-"""A BERT-family encoder, fine-tuned by learning a change to each of its projections.
-
-With a `rank`, a change is the product of two thin matrices (LoRA; Hu et al., 2021), which spares a CPU the kernels'
-gradients and keeps a run to a few megabytes.
-"""
+"""A BERT-family encoder, fine-tuned by learning a change to each of its projections."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import keras
 
+from captionzoo.zoo.changes import KernelChange
 from captionzoo.zoo.classifier import mean_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.layers import Composite, Linear, project
 from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
-
-LOW_RANK_GAIN = 32  # divided by the rank, so that one learning rate suits every rank
 
 
 @dataclass(frozen=True)
@@ -22,20 +16,6 @@ class BertConfig(EncoderConfig):
     backbone: str = "FacebookAI/roberta-base"
     dropout: float = 0.1
     rank: int = 16  # 0 changes whole kernels, and wants a tenth of the learning rate
-
-
-class KernelChange(Composite):
-    """Starts at zero, so that training starts from the pretrained model."""
-
-    def __init__(self, inputs: int, outputs: int, rank: int) -> None:
-        super().__init__()
-        self.narrow = Linear(rank) if rank else None
-        self.kernel = self.add_weight((rank or inputs, outputs), "zeros", name="kernel")
-
-    def call(self, inputs: Tensor) -> Tensor:
-        if self.narrow is not None:
-            inputs = self.narrow(inputs) * (LOW_RANK_GAIN / self.narrow.width)
-        return project(inputs, self.kernel)
 
 
 @keras.saving.register_keras_serializable("captionzoo")

@@ -1,4 +1,4 @@
-"""The sizes and training settings that captioners share, so that they compare fairly."""
+"""The sizes and training settings that the models of one task share, so that they compare fairly."""
 
 from typing import Any
 
@@ -20,3 +20,13 @@ def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
         "frozen": {"width": 192, "learning_rate": 1.5e-3, "word_dropout": 0.1, "epochs": 16},
     }
     return {name: settings | own.get(name, {}) for name, settings in shared.items()}
+
+
+def writer_presets(tiny: str, small: str, large: str) -> dict[str, dict[str, Any]]:
+    """Takes each preset's backbone. A batch's size counts rows, which hold several pairs each."""
+    shared = {"epochs": 2, "learning_rate": 1e-3, "weight_decay": 0.01, "label_smoothing": 0, "averaging": 0.95}
+    return {
+        "tiny": shared | {"backbone": tiny, "batch_size": 1, "rank": 4, "tuned_layers": 4},
+        "small": shared | {"backbone": small, "batch_size": 2, "accumulate": 2},
+        "large": shared | {"backbone": large, "batch_size": 8, "rank": 32, "learning_rate": 5e-4},
+    }

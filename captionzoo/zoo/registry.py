@@ -39,6 +39,8 @@ ARCHITECTURES = {
     "gru-attention": Architecture(
         "meme", "zoo.gru_attention:GruAttention", "GRU encoder; GRU decoder that attends to the sentence and copies"
     ),
+    "flan-t5": Architecture("post", "zoo.flan_t5:FlanT5", "pretrained encoder and decoder, fine-tuned"),
+    "smollm": Architecture("post", "zoo.smollm:SmolLm", "pretrained instruction model, fine-tuned"),
 }
 
 

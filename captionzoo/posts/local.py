@@ -1,0 +1,42 @@
+"""Runs a pretrained language model on this machine, through the shared search."""
+
+import numpy as np
+
+from captionzoo.checkpoints.compiled import CompiledSearch
+from captionzoo.checkpoints.run_folder import Run
+from captionzoo.decoding.options import SearchOptions
+from captionzoo.errors import UserError
+from captionzoo.posts.packed import pack_prompts
+from captionzoo.pretrained.hub import find_model
+from captionzoo.pretrained.language_models import Checkpoint, open_checkpoint
+from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.language_model import LanguageConfig
+
+PROMPT_LENGTHS = (96, 256, 640, 2560)  # each is compiled once
+
+
+class LocalModel:
+    def __init__(
+        self, checkpoint: Checkpoint, tuned: LanguageConfig | None = None, learned: dict[str, np.ndarray] | None = None
+    ) -> None:
+        self.subwords = checkpoint.subwords
+        self.search = CompiledSearch(*checkpoint.for_writing(tuned, learned))
+
+    @classmethod
+    def named(cls, name: str) -> "LocalModel":
+        return cls(open_checkpoint(find_model(name)))
+
+    @classmethod
+    def of(cls, run: Run) -> "LocalModel":
+        checkpoint = open_checkpoint(find_model(**run.description.preprocessing["writer"]))
+        return cls(checkpoint, checkpoint.config(**run.description.config), run.best_weights())
+
+    def answer(
+        self, prompt: list[int], options: SearchOptions, seed: int = 0, **inputs: Tensor
+    ) -> list[tuple[str, bool]]:
+        """The likeliest first: each text, and whether it ended by itself."""
+        if len(prompt) > PROMPT_LENGTHS[-1]:
+            raise UserError(f"The brief takes {len(prompt):,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
+        length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
+        [found] = self.search(pack_prompts([[prompt]], length) | inputs, options, np.int32([seed % 2**31]))
+        return [(self.subwords.decode(tokens), np.count_nonzero(tokens) < options.max_length) for tokens, _ in found]

@@ -1,0 +1,18 @@
+"""Which learned bias T5 and MPNet give a key at each offset from its query."""
+
+import numpy as np
+
+from captionzoo.zoo.flan_t5 import REACH
+
+BUCKETS = 32
+
+
+def one_way_buckets(distances: np.ndarray, count: int = BUCKETS) -> np.ndarray:
+    """Half the buckets hold one distance each, and the rest grow logarithmically."""
+    exact = count // 2
+    far = exact + (exact * np.log2(np.maximum(distances, exact) / exact) / np.log2(REACH / exact)).astype(int)
+    return np.where(distances < exact, distances, np.minimum(far, count - 1))
+
+
+def two_way_buckets(offsets: np.ndarray) -> np.ndarray:
+    return one_way_buckets(np.abs(offsets), BUCKETS // 2) + BUCKETS // 2 * (offsets > 0)

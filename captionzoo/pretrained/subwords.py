@@ -1,0 +1,117 @@
+"""A pretrained writer's tokenizer, with its ids moved up to make room for the decoder's own four."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+
+from tokenizers import Tokenizer
+
+from captionzoo.data_pipeline.vocabulary import UNKNOWN
+from captionzoo.errors import UserError
+from captionzoo.pretrained.hub import ModelFiles
+
+SHIFT = UNKNOWN + 1
+Messages = Sequence[dict[str, str]]  # each has a "role" and a "content"
+
+_SPELLED = re.compile(r"\[(u[0-9a-f]{2,6}|[a-z][a-z0-9 -]+)\]")
+
+
+def read_tokenizer(files: ModelFiles) -> Tokenizer:
+    path = files.path("tokenizer.json")
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+    except Exception as error:  # the library raises nothing narrower
+        raise UserError(f"{path} is not a readable tokenizer ({error}). Save or download it again.") from error
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is only text
+    return tokenizer
+
+
+class Subwords:
+    """START stands for `opener`, the token after which the model begins to answer, and END for `closer`."""
+
+    opener: str
+    closer: str
+
+    def __init__(self, files: ModelFiles) -> None:
+        self.name, self.tokenizer = files.name, read_tokenizer(files)
+
+    def prompt(self, messages: Messages) -> list[int]:
+        raise NotImplementedError
+
+    def encode(self, text: str) -> list[int]:
+        return [token + SHIFT for token in self.tokenizer.encode(text, add_special_tokens=False).ids]
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return self.tokenizer.decode([int(token) - SHIFT for token in tokens if token >= SHIFT])
+
+    def named(self, token: str) -> int:
+        if (found := self.tokenizer.token_to_id(token)) is None:
+            raise UserError(f"{self.name} has no token {token}, so it takes prompts in another form. Choose another.")
+        return found + SHIFT
+
+    def ordinary(self) -> list[int]:
+        """The tokens that a text may hold."""
+        special = {token for token, added in self.tokenizer.get_added_tokens_decoder().items() if added.special}
+        return [token + SHIFT for token in range(self.tokenizer.get_vocab_size()) if token not in special]
+
+
+class ChatSubwords(Subwords):
+    """ChatML, as SmolLM2 reads it."""
+
+    opener, closer = "Ċ", "<|im_end|>"  # byte-level BPE's name for a line break
+
+    def prompt(self, messages: Messages) -> list[int]:
+        start, tokens = self.named("<|im_start|>"), []
+        for message in messages:
+            turn = self.encode(f"{message['role']}\n{message['content']}")
+            tokens += [start, *turn, self.named(self.closer), self.named(self.opener)]
+        return [*tokens, start, *self.encode("assistant")]
+
+
+class T5Subwords(Subwords):
+    """Its vocabulary lacks emoji, line breaks and most scripts. They are spelled out: [party popper], [uf1]."""
+
+    opener, closer = "<pad>", "</s>"
+
+    def __init__(self, files: ModelFiles) -> None:
+        super().__init__(files)
+        self._survives = cache(self._round_trips)
+
+    def prompt(self, messages: Messages) -> list[int]:
+        lines = (line for message in messages for line in message["content"].splitlines() if line)
+        return [*self.encode(" | ".join(lines)), self.named(self.closer)]
+
+    def encode(self, text: str) -> list[int]:
+        spelled = []
+        for place, character in enumerate(text):
+            if character == " ":
+                kept = 0 < place < len(text) - 1 and text[place - 1] != " "
+            else:
+                looks_spelled = (match := _SPELLED.match(text, place)) and _unspell(match) != match[0]
+                kept = self._survives(character) and not looks_spelled
+            spelled.append(character if kept else _spell(character))
+        return super().encode("".join(spelled))
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return _SPELLED.sub(_unspell, super().decode(tokens))
+
+    def _round_trips(self, character: str) -> bool:
+        return super().decode(super().encode(f"a{character}a")) == f"a{character}a"
+
+
+def _spell(character: str) -> str:
+    is_symbol = unicodedata.category(character) == "So"
+    return f"[{unicodedata.name(character).lower() if is_symbol else f'u{ord(character):02x}'}]"
+
+
+def _unspell(match: re.Match[str]) -> str:
+    with suppress(KeyError):
+        return unicodedata.lookup(match[1])
+    with suppress(ValueError):
+        if match[1].startswith("u"):
+            return chr(int(match[1][1:], 16)).encode().decode()  # no lone surrogate
+    return match[0]
