@@ -92,9 +92,7 @@ def main():
         print(f"{name}: {'FAILED, ' + '; '.join(wrong) if wrong else 'passed'}", *shown, sep="\n    ", flush=True)
     print(f"{passes} of {len(briefs)} passed; {last_resorts} of {len(seconds)} answered with the last resort")
     if len(seconds) > 1:
-        print(
-            f"seconds: {seconds[0]:.2f} for the first, with loading; then {sum(seconds[1:]) / len(seconds[1:]):.2f} each"
-        )
+        print(f"seconds: {seconds[0]:.2f} for the first, with loading; {sum(seconds[1:]) / len(seconds[1:]):.2f} each")
     return int(passes < len(briefs))
 
 

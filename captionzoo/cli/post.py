@@ -1,7 +1,7 @@
 """Write posts in a brand's voice, from a photo or one line, with every tag and fact kept.
 
 examples:
-  captionzoo post --about "Pear tarts are back on Friday, $4.50 each" --voice sincerity --hashtag PearTart
+  captionzoo post --about "Pear tarts are back on Friday at 9am" --voice sincerity --hashtag PearTart
   captionzoo post boots.jpg --voice ruggedness --entity "Tarn Ridge" --platform x -n 5
   captionzoo post --about "Closed on Monday for repairs" --voice notice --brand brand.toml
   captionzoo post --batch briefs.xlsx --out posts.xlsx --brand brand.toml
@@ -100,8 +100,8 @@ def _batch(arguments: argparse.Namespace) -> int:
         if result.error:
             log.error("captionzoo: %s: %s", result.place, result.error)
             if arguments.json:
-                refused = {"id": result.id, "caption": None, "description": None, "warnings": [], "error": result.error}
-                emit(arguments, refused, "")
+                no_post = {"caption": None, "description": None, "warnings": ()}
+                emit(arguments, {"id": result.id, **no_post, "error": result.error}, "")
         for post in result.posts:
             emit(arguments, {"id": result.id} | asdict(post), f"{result.id}\t{' '.join(post.caption.split())}")
         for warning in result.posts[0].warnings if result.posts and not arguments.json else ():

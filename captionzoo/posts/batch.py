@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ class _Batch:
     ) -> None:
         self.table, self.positions, self.maker, self.n, self.seed = table, positions, maker, n, seed
         self.shared = shared | {"brand": find_profile(shared.get("brand"))}
-        self.options = digest(n, seed, self.shared, maker.identity())
+        self.options = digest(n, seed, self.shared, maker.identity(), version("captionzoo"))
         self.lines = list(table.lines())
         if not 0 < len(self.lines) <= MAX_ROWS:
             raise UserError(f"{table.path} holds {len(self.lines):,} briefs. Give from 1 to {MAX_ROWS:,}.")
@@ -143,7 +144,8 @@ def _positions(table: Grid | Objects, text_column: str | None) -> dict[str, int]
         if len(found) > 1:
             rivals = " and ".join(f'"{table.names[position]}"' for position in found)
             raise UserError(f"{table.path}: {rivals} could each be the {key} column. Rename one.")
-        positions |= {key: position for position in found}
+        if found:
+            positions[key] = found[0]
     if "about" not in positions and (text_column or "picture" not in positions):
         seen = ", ".join(f'"{name[:40]}"' for name in table.names[:12] if name) or "nothing"
         wanted = f'"{text_column}"' if text_column else '"about" or "image"'

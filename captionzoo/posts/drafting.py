@@ -1,5 +1,6 @@
 """Drafts a brand profile from a table of past posts."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 
@@ -11,10 +12,13 @@ from captionzoo.posts.brief import MAX_CHARACTERS, Brief
 from captionzoo.posts.facts import find_facts
 from captionzoo.posts.maker import MAX_EXAMPLES, distinct
 from captionzoo.posts.profile import EMOJI_ALLOWED, Profile
+from captionzoo.posts.ranking import guess_voice
 from captionzoo.posts.tags import HANDLE, HASHTAG, find_tags, tag_key
 from captionzoo.posts.text import emoji_spans, plain, replace_spans, stems
 from captionzoo.posts.voices import find_voice
 from captionzoo.posts.wording import wording_faults
+
+log = logging.getLogger(__name__)
 
 MAX_POSTS = 500  # a longer history is sampled evenly
 STANDING_SHARE = 0.5
@@ -22,6 +26,8 @@ STANDING_POSTS = 3
 MAX_STANDING_TAGS = 2
 USUAL_SHARE = 0.95
 EXAMPLE_WORDS = range(10, 46)
+CANDIDATES = 60
+EXAMPLES_ALIKE = 0.25  # far stricter than for posts: four examples should show four subjects
 _NOT_ITS_OWN_POST = regex.compile(r"RT @|\.?@")  # a repost or a reply
 
 
@@ -57,9 +63,10 @@ def draft_profile(posts: list[str], voice: str | None = None) -> Profile:
     count = min(len(posts), MAX_POSTS)
     posts = [plain(posts[index * len(posts) // count][:MAX_CHARACTERS]) for index in range(count)]
     if not voice:
-        from captionzoo.posts.ranking import guess_voice
-
         voice = guess_voice(posts)
+        log.info(
+            'The voice "%s" is a rough guess from the words of %d posts. Change it if it is not you.', voice, count
+        )
     usual_emoji = sorted(len(emoji_spans(post)) for post in posts)[int(USUAL_SHARE * count)]
     return Profile(
         voice=find_voice(voice),
@@ -94,7 +101,7 @@ def _examples(posts: list[str]) -> tuple[str, ...]:
         words = sorted(frequency[word] for word in stems(text)) or [0]
         return len(risks) + unfinished, -words[len(words) // 2]
 
-    return tuple(distinct(sorted(texts, key=unfitness)[: 10 * MAX_EXAMPLES], Brief())[:MAX_EXAMPLES])
+    return tuple(distinct(sorted(texts, key=unfitness)[:CANDIDATES], Brief(), EXAMPLES_ALIKE)[:MAX_EXAMPLES])
 
 
 def _without_closing_tags(post: str) -> str:

@@ -106,7 +106,8 @@ _FIGURES_OF_SPEECH = regex.compile(
     | (?:on|own|your|our)\ (?:two|four)\ (?:feet|hands|wheels|legs|paws) | (?:two|four)-(?:legged|footed|wheeled)
     | (?:high|take)[- ]fives? | cloud\ nine | sixth\ sense | forty\ winks | (?:three\ cheers) | the\ nines
     | thanks\ a\ million | two\ thumbs | one\ (?:day|minute|night|second) | zero(?=[- ]\p{L}) | nine[- ]to[- ]five
-    | (?:springs?|fall)\ (?:in(?:to)?\ (?:your|our|love|action|place|step|life)|to\ (?:life|mind)|for|water|rolls?|onions?)
+    | (?:springs?|fall)\ (?:in(?:to)?\ (?:your|our|love|action|place|step|life)|to\ (?:life|mind)|for)
+    | spring\ (?:water|rolls?|onions?)
     | sunday\ best | (?:eyes|lid)\ closed | tomorrow['’]s | (?:a|for|brighter|better)\ tomorrow
     )\b"""
 )
@@ -120,8 +121,10 @@ _YET_A_FACT = regex.compile(
     | (?:first|second)(?=\ (?:anniversary|birthday|floor|prize|edition|shop|store|branch|location))
     | (?:may|mar|march|sat|sun|wed)(?=\.?\ \d|\ ?[-–/&]\ ?(?:{_WEEKDAY})\b)
     | (?<=\d(?:st|nd|rd|th)?\ (?:of\ )?|\b(?:{_WEEKDAY})\ ?(?:[-–/&]|to|and)\ ?)(?:may|mar|march|sat|sun|wed)\b
-    | (?<=\b(?:in|of|on|until|till|from|this|next|last|since|by|during|for|closed|open)\ )(?:may|march|sat|wed|fall)\b(?<!this\ may)
-    | (?<=\w\ )(?-i:May|March|Sat|Wed)\b | (?<=\b(?:is|are|be|re|shop|store)\ )shut | twice(?=\ (?:as|a|the)\b)"""
+    | (?<=\b(?:in|of|on|until|till|from|this|next|last|since|by|during|for|closed|open)\ )
+      (?:may|march|sat|wed|fall)\b(?<!this\ may)
+    | (?<=\w\ )(?-i:May|March|Sat|Wed)\b
+    | (?<=\b(?:is|are|be|re|shop|store)\ )shut | twice(?=\ (?:as|a|the)\b)"""
 )
 
 

@@ -10,10 +10,13 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.pictures import load_image
 from captionzoo.errors import UsageError, UserError
 from captionzoo.posts.brief import Brief, make_brief
+from captionzoo.posts.endpoint import api_key
 from captionzoo.posts.guarantees import faults, finish, has_words, last_resort, overflows
+from captionzoo.posts.ranking import rank
 from captionzoo.posts.text import plain, stems
 
 if TYPE_CHECKING:
@@ -59,6 +62,10 @@ class PostMaker:
             raise UsageError("--describer endpoint needs --endpoint URL and --model NAME.")
         if examples is not None and not 0 <= examples <= MAX_EXAMPLES:
             raise UsageError(f"--examples takes 0 to {MAX_EXAMPLES}, not {examples}.")
+        if run:
+            Run.find(run, "post")
+        if endpoint:
+            api_key(endpoint)
         self.run, self.endpoint, self.model, self.examples, self.selective = run, endpoint, model, examples, selective
         self.describer_name = None if callable(describer) or describer is None else str(describer)
         self.before_local_model = before_local_model
@@ -110,8 +117,6 @@ class PostMaker:
         return [Post(caption, description, warnings) for caption in captions[:n]]
 
     def _candidates(self, brief: Brief, n: int, seed: int) -> tuple[list[str], Counter[str]]:
-        from captionzoo.posts.ranking import rank
-
         count = 2 * n if self.endpoint else max(LOCAL_DRAFTS, 2 * n)
         seen, passed, rejections = {last_resort(brief)}, [], Counter[str]()
         chosen: list[str] = []
@@ -151,12 +156,12 @@ def make_post(picture: Any = None, **options: Any) -> Post:
     return PostMaker(**own).write(picture, **{"n": 1} | options)[0]
 
 
-def distinct(posts: list[str], brief: Brief) -> list[str]:
+def distinct(posts: list[str], brief: Brief, alike: float = NEAR_DUPLICATE) -> list[str]:
     """Without those that are nearly the same as an earlier one."""
     kept: dict[str, list[str]] = {}
     for post in posts:
         words = stems(brief.read(post).prose)
-        if all(SequenceMatcher(None, words, other, autojunk=False).ratio() < NEAR_DUPLICATE for other in kept.values()):
+        if all(SequenceMatcher(None, words, other, autojunk=False).ratio() < alike for other in kept.values()):
             kept[post] = words
     return list(kept)
 

@@ -143,8 +143,10 @@ def open_table(path: Path, wanted: Column, encoding: str | None, sheet: str | No
     """The header is the first row that has the `wanted` column."""
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
-    if not 0 < path.stat().st_size <= MAX_BYTES:
-        raise UserError(f"{path} is empty, or over {MAX_BYTES // 10**6} MB. Give a table of briefs, or split it.")
+    if not path.stat().st_size:
+        raise UserError(f"{path} is empty.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it.")
     if path.suffix.lower() in JSON_SUFFIXES:
         return _open_json(path, list(read_lines(path, encoding)))
     if path.suffix.lower() in SPREADSHEET_SUFFIXES:

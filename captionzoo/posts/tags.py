@@ -114,7 +114,7 @@ def _is_host(name: str) -> bool:
 
 
 def _tag(kind: str, match: regex.Match) -> Tag:
-    return Tag(*match.span(), kind, match[0])
+    return Tag(match.start(), match.end(), kind, match[0])
 
 
 def _hashtags(text: str) -> Iterator[Tag]:

@@ -1,4 +1,4 @@
-"""The five brand personalities of Aaker (1997), and a plain voice for closures, recalls and apologies."""
+"""Five brand personalities, and a plain voice for closures, recalls and apologies."""
 
 from captionzoo.errors import unknown_name
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,4 +56,4 @@ def test_each_platform_counts_in_its_own_way(platform, length):
 def test_tags_are_stretches_of_the_text_that_never_overlap(text):
     found = tags.find_tags(text)
     assert all(text[tag.start : tag.end] == tag.text for tag in found)
-    assert all(one.end <= following.start for one, following in zip(found, found[1:], strict=False))
+    assert all(one.end <= following.start for one, following in pairwise(found))
