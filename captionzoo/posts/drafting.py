@@ -27,7 +27,7 @@ MAX_STANDING_TAGS = 2
 USUAL_SHARE = 0.95
 EXAMPLE_WORDS = range(10, 46)
 CANDIDATES = 60
-EXAMPLES_ALIKE = 0.25  # far stricter than for posts: four examples should show four subjects
+EXAMPLES_ALIKE = 0.4  # far stricter than for posts: four examples should show four subjects
 _NOT_ITS_OWN_POST = regex.compile(r"RT @|\.?@")  # a repost or a reply
 
 
