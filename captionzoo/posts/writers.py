@@ -12,7 +12,7 @@ from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.endpoint import Endpoint
-from captionzoo.posts.prompts import Message, instructed_messages, restore_links, tuned_messages
+from captionzoo.posts.prompts import Message, instructed_messages, restore_links, tuned_messages, without_copies
 
 if TYPE_CHECKING:
     from captionzoo.posts.local import LocalModel
@@ -36,14 +36,15 @@ class LocalWriter:
     temperature: float
 
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
-        prompt = self.model.subwords.prompt(self.messages(brief))
+        messages = self.messages(brief)
+        prompt = self.model.subwords.prompt(messages)
         tokens = SHORT_POST * (1 if len(brief.about) <= SHORT_LINE else 2)
         options = SearchOptions(
             "sample", DRAFTS, max_length=tokens, no_repeat=8, temperature=self.temperature, top_k=40, top_p=0.95
         )
         rounds = math.ceil(count / DRAFTS)
         answers = [each for turn in range(rounds) for each in self.model.answer(prompt, options, seed * rounds + turn)]
-        return restore_links([text for text, ended in answers[:count] if ended], brief)
+        return restore_links(without_copies([text for text, ended in answers[:count] if ended], messages), brief)
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class EndpointWriter:
     messages: Callable[[Brief], list[Message]]
 
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
-        return restore_links(self.endpoint.chat(self.messages(brief), count=count, seed=seed), brief)
+        messages = self.messages(brief)
+        return restore_links(without_copies(self.endpoint.chat(messages, count=count, seed=seed), messages), brief)
 
 
 def load_writer(

@@ -29,4 +29,6 @@ class KernelChange(Composite):
 def whole_change(kernel: Tensor, narrow: Tensor | None = None) -> Tensor:
     """A KernelChange's saved weights as one float32 matrix [inputs, outputs]."""
     kernel = ops.cast(kernel, "float32")
-    return kernel if narrow is None else ops.matmul(ops.cast(narrow, "float32"), kernel) * (LOW_RANK_GAIN / len(kernel))
+    if narrow is None:
+        return kernel
+    return ops.matmul(ops.cast(narrow, "float32"), kernel) * (LOW_RANK_GAIN / kernel.shape[0])
