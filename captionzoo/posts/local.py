@@ -15,6 +15,12 @@ from captionzoo.zoo.language_model import LanguageConfig
 PROMPT_LENGTHS = (96, 256, 640, 2560)  # each is compiled once
 
 
+def open_run(run: Run) -> tuple[Checkpoint, LanguageConfig, dict[str, np.ndarray]]:
+    """The pretrained model, how it was tuned, and what it learned."""
+    checkpoint = open_checkpoint(find_model(**run.description.preprocessing["writer"]))
+    return checkpoint, checkpoint.config(**run.description.config), run.best_weights()
+
+
 class LocalModel:
     def __init__(
         self, checkpoint: Checkpoint, tuned: LanguageConfig | None = None, learned: dict[str, np.ndarray] | None = None
@@ -28,8 +34,7 @@ class LocalModel:
 
     @classmethod
     def of(cls, run: Run) -> "LocalModel":
-        checkpoint = open_checkpoint(find_model(**run.description.preprocessing["writer"]))
-        return cls(checkpoint, checkpoint.config(**run.description.config), run.best_weights())
+        return cls(*open_run(run))
 
     def answer(
         self, prompt: list[int], options: SearchOptions, seed: int = 0, **inputs: Tensor

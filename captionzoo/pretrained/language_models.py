@@ -15,7 +15,7 @@ from captionzoo.pretrained.hub import ModelFiles
 from captionzoo.pretrained.int8 import Int8Kernel
 from captionzoo.pretrained.offsets import one_way_buckets, two_way_buckets
 from captionzoo.pretrained.subwords import SHIFT, ChatSubwords, Subwords, T5Subwords
-from captionzoo.zoo.contracts import Batch
+from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.flan_t5 import REACH, FlanT5
 from captionzoo.zoo.language_model import LanguageConfig, LanguageModel
 from captionzoo.zoo.layers import MASKED
@@ -23,6 +23,8 @@ from captionzoo.zoo.smollm import SmolLm
 
 # For each of our weights, the checkpoint's weights that are stacked to make it. {} is the layer.
 Sources = dict[str, list[str]]
+# Takes a kernel and any KernelChange's weights, and returns what multiplies inputs by their sum.
+KernelStore = Callable[..., Callable[[Tensor], Tensor]]
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,12 @@ class Checkpoint:
         return {name: tf.cast(weight, dtype) for name, weight in self._weights()}
 
     def for_writing(
-        self, tuned: LanguageConfig | None = None, learned: dict[str, np.ndarray] | None = None
+        self,
+        tuned: LanguageConfig | None = None,
+        learned: dict[str, np.ndarray] | None = None,
+        store: KernelStore = Int8Kernel.of,
     ) -> tuple[LanguageModel, Batch]:
-        """A model without variables, and its weights: what a run `learned` is added in, and kernels are int8."""
+        """A model without variables, and its weights: what a run `learned` is added into the kernels."""
         config, frozen = replace(tuned or self.config(), tuned_layers=0), {}
         changes = {name: f"changes.{index}." for index, name in enumerate(tuned.tuned_projections() if tuned else ())}
         for name, weight in self._weights():
@@ -66,9 +71,9 @@ class Checkpoint:
                 frozen[name] = tf.constant(weight)
             elif learned and name in changes:
                 parts = (changes[name] + part for part in ("kernel", "narrow.kernel"))
-                frozen[name] = Int8Kernel.of(weight, *(learned[part] for part in parts if part in learned))
+                frozen[name] = store(weight, *(learned[part] for part in parts if part in learned))
             else:
-                frozen[name] = Int8Kernel.of(weight)
+                frozen[name] = store(weight)
         return self.model_class(config, dtype="float32"), frozen
 
     def adapt(self, name: str, weight: np.ndarray) -> np.ndarray:

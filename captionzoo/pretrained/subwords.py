@@ -15,7 +15,8 @@ from captionzoo.pretrained.hub import ModelFiles
 SHIFT = UNKNOWN + 1
 Messages = Sequence[dict[str, str]]  # each has a "role" and a "content"
 
-_SPELLED = re.compile(r"\[(u[0-9a-f]{2,6}|[a-z][a-z0-9 -]+)\]")
+CODE_POINT = r"\[u([0-9a-f]{2,6})\]"
+SPELLED = re.compile(rf"{CODE_POINT}|\[[a-z][a-z0-9 -]+\]")
 
 
 def read_tokenizer(files: ModelFiles) -> Tokenizer:
@@ -79,7 +80,7 @@ class T5Subwords(Subwords):
 
     def __init__(self, files: ModelFiles) -> None:
         super().__init__(files)
-        self._survives = cache(self._round_trips)
+        self.survives = cache(self._round_trips)
 
     def prompt(self, messages: Messages) -> list[int]:
         lines = (line for message in messages for line in message["content"].splitlines() if line)
@@ -91,13 +92,13 @@ class T5Subwords(Subwords):
             if character == " ":
                 kept = 0 < place < len(text) - 1 and text[place - 1] != " "
             else:
-                looks_spelled = (match := _SPELLED.match(text, place)) and _unspell(match) != match[0]
-                kept = self._survives(character) and not looks_spelled
+                looks_spelled = (match := SPELLED.match(text, place)) and _unspell(match) != match[0]
+                kept = self.survives(character) and not looks_spelled
             spelled.append(character if kept else _spell(character))
         return super().encode("".join(spelled))
 
     def decode(self, tokens: Iterable[int]) -> str:
-        return _SPELLED.sub(_unspell, super().decode(tokens))
+        return SPELLED.sub(_unspell, super().decode(tokens))
 
     def _round_trips(self, character: str) -> bool:
         return super().decode(super().encode(f"a{character}a")) == f"a{character}a"
@@ -108,10 +109,14 @@ def _spell(character: str) -> str:
     return f"[{unicodedata.name(character).lower() if is_symbol else f'u{ord(character):02x}'}]"
 
 
+@cache
+def named_symbols() -> dict[str, str]:
+    """The characters that are spelled by name, by their spelling. Unicode's first two planes hold them all."""
+    return {_spell(each): each for each in map(chr, range(0x20000)) if unicodedata.category(each) == "So"}
+
+
 def _unspell(match: re.Match[str]) -> str:
-    with suppress(KeyError):
-        return unicodedata.lookup(match[1])
     with suppress(ValueError):
-        if match[1].startswith("u"):
-            return chr(int(match[1][1:], 16)).encode().decode()  # no lone surrogate
-    return match[0]
+        if match[1]:
+            return chr(int(match[1], 16)).encode().decode()  # no lone surrogate
+    return named_symbols().get(match[0], match[0])

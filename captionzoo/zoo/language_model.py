@@ -74,6 +74,8 @@ class Prompt(NamedTuple):
 class LanguageModel(Generator):
     """Its inputs are `prompt` and `prompt_positions`. A row may hold several prompts: the nth text sees the nth."""
 
+    updates_cache_in_place = True  # which only XLA can do
+
     def __init__(self, config: LanguageConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
         tuned = config.tuned_projections()
@@ -142,7 +144,11 @@ class LanguageModel(Generator):
     def remember(self, newest: Tensor, cache: Tensor | None, positions: Tensor) -> Tensor:
         """A text's keys and values so far."""
         newest = ops.cast(newest, self.compute_dtype)
-        return newest if cache is None else ops.slice_update(cache, ops.stack([0, 0, 0, positions[0, 0], 0]), newest)
+        if cache is None:
+            return newest
+        if self.updates_cache_in_place:
+            return ops.slice_update(cache, ops.stack([0, 0, 0, positions[0, 0], 0]), newest)
+        return ops.where(ops.arange(cache.shape[3])[:, None] == positions[0, 0], newest, cache)
 
     def attend(self, queries: Tensor, *seen: Seen) -> Tensor:
         """One softmax over everything seen. Takes split heads and returns them joined."""
@@ -157,12 +163,13 @@ class LanguageModel(Generator):
             scores.append(ops.cast(ops.einsum(f"rbkgqd,{axes}->rbkgqt", grouped, keys), "float32") + bias)
             values.append((axes, their_values))
         joined = ops.concatenate(scores, axis=-1)
-        shares = ops.softmax(ops.reshape(joined, (-1, joined.shape[-1])))  # TensorFlow's takes five axes at most
+        shares = ops.softmax(ops.reshape(joined, (-1, ops.shape(joined)[-1])))  # TensorFlow's takes five axes at most
         shares = ops.cast(ops.reshape(shares, ops.shape(joined)), self.compute_dtype)
         mixed, start = [], 0
         for axes, each in values:
-            mixed.append(ops.einsum(f"rbkgqt,{axes}->rbqkgd", shares[..., start : start + each.shape[-2]], each))
-            start += each.shape[-2]
+            end = start + ops.shape(each)[-2]
+            mixed.append(ops.einsum(f"rbkgqt,{axes}->rbqkgd", shares[..., start:end], each))
+            start = end
         return ops.reshape(ops.cast(sum(mixed[1:], mixed[0]), "float32"), (rows, beams, length, heads * head_width))
 
 
@@ -182,7 +189,7 @@ def belong_together(positions: Tensor, other_positions: Tensor) -> Tensor:
 
 def offsets_and_earlier(positions: Tensor, cache: list[Tensor] | None) -> tuple[Tensor, Tensor]:
     """How far each key lies from each query [queries, keys], and if it is an earlier token of the same text."""
-    keys = ops.arange(positions.shape[1] if cache is None else cache[0].shape[3], dtype="int32")
+    keys = ops.arange(ops.shape(positions)[1] if cache is None else cache[0].shape[3], dtype="int32")
     offsets = keys - (keys[:, None] if cache is None else positions)
     return offsets, (offsets <= 0) & (-offsets <= positions[:, :, None])
 

@@ -5,9 +5,11 @@ TensorFlow cannot compose characters (NFC), so texts and vocabulary are both dec
 
 import sys
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
+from typing import Any
 
+import numpy as np
 import regex
 import tensorflow as tf
 
@@ -17,6 +19,8 @@ from captionzoo.zoo.contracts import Tensor
 
 # Stands for an apostrophe that starts a word, since RE2 cannot look behind. No decomposed text holds it.
 JOINED = "\N{GREEK QUESTION MARK}"
+CUT = b"\xff"  # marks where to split. No UTF-8 holds it, and no pattern matches it
+ABSENT = -1
 
 
 def split_words(texts: Tensor) -> tf.RaggedTensor:
@@ -62,6 +66,18 @@ def look_up(queries: Tensor, keys: Collection, values: Collection, default: Tens
     """A table made of constants, which a SavedModel need not track or initialise. `keys` are distinct."""
     places = tf.unique(tf.concat([tf.constant(keys), queries], axis=0)).idx[len(keys) :]
     return tf.where(places < len(keys), tf.gather(values, tf.minimum(places, len(keys) - 1)), default)
+
+
+def id_table(entries: Mapping[Any, Any], default: int) -> Callable[[Tensor], Tensor]:
+    keys = list(entries) if isinstance(next(iter(entries)), str) else np.fromiter(entries, "int64")
+    values = np.fromiter(entries.values(), "int64")
+    return lambda asked: tf.reshape(look_up(tf.reshape(asked, [-1]), keys, values, np.int64(default)), tf.shape(asked))
+
+
+def split_at_cuts(texts: Tensor) -> tf.RaggedTensor:
+    """[texts] to [texts, parts], none of them empty."""
+    parts = tf.strings.split(texts, CUT)
+    return tf.ragged.boolean_mask(parts, parts != "")
 
 
 def _word_pattern() -> str:
