@@ -45,17 +45,17 @@ def load_blip2(files: ModelFiles) -> Callable[[Any], str]:
         end = vocabulary["</s>"]
         if family == "opt":  # which opens with the end token, and closes a caption with a line break
             model = keras_hub.models.BLIP2CausalLM(preprocessor=None, backbone=backbone)
-            side, stops, prompt = "", (end, vocabulary["Ċ"]), _opening("", end, 1 + MAX_TOKENS)
+            side, stops, prompt = "", [end, vocabulary["Ċ"]], _opening("", end, 1 + MAX_TOKENS)
         else:
             model = keras_hub.models.BLIP2Seq2SeqLM(backbone)
-            side, stops = "decoder_", (end,)
+            side, stops = "decoder_", [end]
             prompt = _opening("encoder_", end, 1) | _opening(side, vocabulary["<pad>"], 1 + MAX_TOKENS)
     model.compile(sampler="greedy")
     size, scale = backbone.input["images"].shape[1:3], keras_hub.layers.BLIP2ImageConverter(image_size=None)
 
     def describe(picture: Any) -> str:
         square = Image.fromarray(load_image(picture)).resize(size, Image.Resampling.BICUBIC)
-        written = model.generate(prompt | {"images": scale(np.float32(square)[None])}, stop_token_ids=stops)
+        written = model.generate(prompt | {"images": scale(np.asarray(square, "float32")[None])}, stop_token_ids=stops)
         return tokenizer.decode(written[f"{side}token_ids"][written[f"{side}padding_mask"]].tolist()).strip()
 
     return describe
