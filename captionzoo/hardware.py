@@ -1,8 +1,13 @@
 """What this machine is fastest at."""
 
 import os
+import platform
+from contextlib import suppress
+from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
+
+_flags_are_settled = False
 
 
 def tune_xla() -> None:
@@ -10,9 +15,27 @@ def tune_xla() -> None:
 
     XLA reads its flags once, so this must come before TensorFlow first computes. A user's own flags are left alone.
     """
-    if cpu_features.get("AVX512BF16"):
+    if cpu_features.get("AVX512BF16") and not _flags_are_settled:
         flags = "--xla_cpu_use_onednn --xla_cpu_experimental_onednn_custom_call --xla_cpu_prefer_vector_width=512"
         os.environ.setdefault("XLA_FLAGS", flags)
+
+
+def settle_xla_flags() -> str:
+    """XLA's flags, which `tune_xla` leaves alone from here on."""
+    global _flags_are_settled
+    _flags_are_settled = True
+    return os.environ.get("XLA_FLAGS", "")
+
+
+def cpu_identity() -> list[object]:
+    """Differs between machines for which XLA would compile differently."""
+    from loky import cpu_count
+
+    described: list[str] = []
+    with suppress(OSError):  # only Linux has it, and there `processor` says little
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        described = sorted({line for line in lines if line.startswith(("model name", "flags", "Features", "CPU part"))})
+    return [described or platform.processor(), cpu_features, cpu_count()]
 
 
 def on_gpu() -> bool:

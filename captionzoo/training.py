@@ -70,6 +70,7 @@ def train(
     parent = _checked_start(model, data, preset, start_from)
 
     tune_xla()
+    from captionzoo.compiling import use_compile_cache
     from captionzoo.data_pipeline.service import check_address
     from captionzoo.trainers.crew import assembled
     from captionzoo.trainers.loop import chiefs
@@ -77,6 +78,7 @@ def train(
 
     if input_service:
         check_address(input_service)
+    use_compile_cache()
     run = Run(out)
     with assembled(devices) as crew, run.claimed() if crew.is_chief else nullcontext():
         resumed = run if crew.is_chief and run.exists else None

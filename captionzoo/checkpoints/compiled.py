@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-import tensorflow as tf
 
+from captionzoo.compiling import compiled
 from captionzoo.decoding.constraints import IMPOSSIBLE
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import Hypotheses, generate
@@ -39,4 +39,4 @@ class CompiledSearch:
         def search(inputs: Batch, seeds: Tensor) -> Hypotheses:
             return generate(self.model, inputs | self.constants, options, seeds)
 
-        return tf.function(search, autograph=False, jit_compile=True)
+        return compiled(search)

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common.global_state import set_global_attribute
 
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.errors import UserError
@@ -43,6 +44,10 @@ def weight_arrays(model: keras.Layer) -> Arrays:
     return {name: variable.numpy() for name, variable in named_variables(model).items()}
 
 
+class _TooLarge(BaseException):
+    """While Keras builds a layer, it turns any Exception into a warning."""
+
+
 @contextmanager
 def no_larger_than(arrays: Arrays) -> Iterator[None]:
     """Refuses a variable that the arrays could never fill, before any memory is taken for it."""
@@ -55,11 +60,15 @@ def no_larger_than(arrays: Arrays) -> Iterator[None]:
             with tf.__internal__.FuncGraph("size").as_default():
                 room -= (value() if callable(value) else value).shape.num_elements()
         if room < 0:
-            raise UserError("The saved weights do not fit the model in run.json, which is larger.")
+            raise _TooLarge
         return next_creator(**options)
 
-    with tf.variable_creator_scope(create):
-        yield
+    try:
+        with tf.variable_creator_scope(create):
+            yield
+    except _TooLarge:
+        set_global_attribute("uninitialized_variables", [])  # or Keras would make them along with the next model's
+        raise UserError("The saved weights do not fit the model in run.json, which is larger.") from None
 
 
 def assign_all(variables: dict[str, keras.Variable], arrays: Arrays) -> None:

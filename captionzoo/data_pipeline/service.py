@@ -42,7 +42,7 @@ def serving(batches: Batches, identity: str, address: str, dispatcher: str) -> I
         return tf.nest.flatten(batches.batch(int(index)))
 
     # TensorFlow numbers its Python callbacks within a process. Only a name can mean the same in a trainer's graph.
-    _py_funcs._funcs[identity] = make
+    _weakly_registered = _py_funcs._funcs.setdefault(identity, make)
     host, port = check_address(address)
     servers = []
     try:

@@ -18,7 +18,6 @@ from captionzoo.storage import inside
 BUNDLED = Path(__file__).parent / "assets" / "templates"
 MAX_CONFIG_BYTES = 64_000
 MAX_BOXES = 20
-MAX_KEYS = 100
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")  # stills prefer the first, animations the last
 
 _RANGES = {
@@ -92,19 +91,11 @@ def _inside(folder: Path, path: Path) -> Path:
     return inside(folder, path)
 
 
-class _Loader(yaml.SafeLoader):
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Merges of merges (`<<`) would grow a few hundred bytes into billions of keys."""
-        super().flatten_mapping(node)
-        if len(node.value) > MAX_KEYS:
-            raise yaml.YAMLError(f"a mapping has over {MAX_KEYS} keys")
-
-
 def _read_config(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"it is over the limit of {MAX_CONFIG_BYTES:,} bytes.")
     try:
-        config = yaml.load(path.read_bytes(), _Loader) or {}
+        config = yaml.safe_load(path.read_bytes()) or {}
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"it is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(config, dict):

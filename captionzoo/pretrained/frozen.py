@@ -7,8 +7,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
+
+from captionzoo.compiling import compiled
 
 Tensor = Any
 Weights = Iterable[tuple[str, np.ndarray]]  # one at a time, so that loading never holds a second copy of a model
@@ -62,11 +63,11 @@ class FrozenNetwork(keras.layers.Layer):
 
 def in_fixed_batches(network: keras.Layer, batch_size: int, xla: bool) -> Callable[[np.ndarray], np.ndarray]:
     """Runs any number of inputs through one compiled shape, by filling the last batch with repeats."""
-    compiled = tf.function(network, jit_compile=xla, autograph=False)
+    program = compiled(network, xla)
 
     def run(inputs: np.ndarray) -> np.ndarray:
         batches = np.resize(inputs, (math.ceil(len(inputs) / batch_size), batch_size, *inputs.shape[1:]))
-        return np.concatenate([compiled(batch) for batch in batches])[: len(inputs)]
+        return np.concatenate([program(batch) for batch in batches])[: len(inputs)]
 
     return run
 

@@ -49,6 +49,9 @@ class ModelFiles:
 
     def tensors(self, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
         """Yields each weight whose name starts with `prefix`. The others are never read."""
+        from captionzoo.compiling import use_compile_cache
+
+        use_compile_cache()  # every pretrained model starts here, before TensorFlow has computed anything for it
         path = self.path(WEIGHTS_FILE)
         try:
             with safe_open(path, "numpy") as weights:
@@ -109,15 +112,22 @@ def _download(repository: str, revision: str, filename: str) -> Path:
                 f'"{repository}" is not a folder, and the Hugging Face hub offers you no such model at "{revision}". '
                 "Check the spelling (owner/model), or run `hf auth login` if the model is private."
             ) from error
+        if not isinstance(error, errors.LocalEntryNotFoundError):  # the hub had answered
+            raise _unfinished(repository, filename, error) from error
         raise UserError(
             f"Cannot reach the Hugging Face hub to download {filename} of {repository}. Check the connection, "
             "HF_ENDPOINT and HF_HUB_OFFLINE, or copy the hub's cache (HF_HOME) from a machine that has the model."
         ) from error
     except OSError as error:  # a full disk, or fewer bytes than were promised
-        raise UserError(
-            f"The download of {filename} of {repository} did not finish ({error.strerror or 'it was cut short'}). "
-            "Check the connection and the space in the hub's cache (HF_HOME), and run the command again."
-        ) from error
+        raise _unfinished(repository, filename, error) from error
+
+
+def _unfinished(repository: str, filename: str, error: Exception) -> UserError:
+    cause = str(error).partition("\n")[0]
+    return UserError(
+        f"The download of {filename} of {repository} did not finish ({cause}). "
+        "Check the connection and the space in the hub's cache (HF_HOME), and run the command again."
+    )
 
 
 def _no_such_file(name: str, filename: str) -> UserError:

@@ -78,8 +78,12 @@ class Crew:
         spread = self.strategy.experimental_distribute_values_from_function(
             lambda replica: each[replica.replica_id_in_sync_group % len(self.devices)]
         )
-        summed = self.strategy.run(lambda own: tf.distribute.get_replica_context().all_reduce("sum", own), (spread,))
-        return list(self.strategy.experimental_local_results(summed))
+        return list(self.strategy.experimental_local_results(self.strategy.run(_summed, (spread,))))
+
+
+def _summed(own: Any) -> Any:
+    on_this_device = tf.nest.map_structure(tf.identity, own)
+    return tf.distribute.get_replica_context().all_reduce("sum", on_this_device)
 
 
 @contextmanager

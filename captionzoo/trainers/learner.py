@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import keras
@@ -12,6 +11,7 @@ import tensorflow as tf
 
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.checkpoints.weights import assign_all, named_variables
+from captionzoo.compiling import compiled
 from captionzoo.data_pipeline.loader import Batches
 from captionzoo.hardware import on_gpu
 from captionzoo.trainers.config import TrainingConfig
@@ -27,7 +27,7 @@ class Measurer:
         def sums(batch: Batch) -> Tensor:
             return tf.stack(loss(model(batch | constants), batch, smoothing=0.0, training=False))
 
-        self._sums = tf.function(sums, autograph=False, jit_compile=xla)
+        self._sums = compiled(sums, xla)
 
     def measure(self, batches: Batches) -> dict[str, float]:
         """Mean loss, without smoothing, and accuracy, over one epoch."""
@@ -45,10 +45,7 @@ class Learner:
         self.optimizer = build_optimizer(config, model)
         self.averages = [keras.Variable(weight.numpy(), name="average") for weight in model.trainable_weights]
         xla = config.xla == "on" or (config.xla == "auto" and (model.trains_faster_with_xla_on_cpu or on_gpu()))
-        compiled = partial(tf.function, autograph=False, jit_compile=xla)
-        self._gradients = compiled(self.gradients)
-        self._update = compiled(self.update)
-        self._add = compiled(_add)
+        self._gradients, self._update, self._add = (compiled(each, xla) for each in (self.gradients, self.update, _add))
         # A small model's kernels are too short to spread over cores, so two batches run abreast instead. Not where
         # a forward pass changes state (dropout's seeds), whose order would then be left to chance.
         self.abreast = 1 if on_gpu() or model.non_trainable_variables else 2

@@ -42,13 +42,13 @@ class Hub(BaseHTTPRequestHandler):
         return content
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        self.wfile.write(self.do_HEAD()[: self.server.cut_at])
 
 
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests, server.down = [], False
+        server.requests, server.down, server.cut_at = [], False, None
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
@@ -88,6 +88,16 @@ def test_an_unreachable_hub_is_explained_unless_the_file_is_here(hub):
         files.path("model.safetensors")
     with pytest.raises(UserError, match="Cannot reach"):
         find_model("owner/other")
+
+
+def test_a_download_that_is_cut_off_leaves_nothing_and_succeeds_the_next_time(hub, tmp_path):
+    files = find_model("owner/model")
+    hub.cut_at = 1000
+    with pytest.raises(UserError, match=r"model\.safetensors of owner/model did not finish"):
+        files.path("model.safetensors")
+    assert not [*tmp_path.rglob("*.safetensors"), *tmp_path.rglob("*.incomplete")]
+    hub.cut_at = None
+    assert dict(files.tensors())["big"].sum() == 3_000_000
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from captionzoo.data_pipeline.readers.columns import (
     find_header,
     nearness,
 )
-from captionzoo.data_pipeline.readers.text import read_lines
+from captionzoo.data_pipeline.readers.text import read_lines, within_limit
 from captionzoo.errors import UserError, unknown_name
 
 SPREADSHEET_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
@@ -106,7 +106,7 @@ def _spreadsheet_rows(
     path: Path, columns: Mapping[str, Column], sheet: str | None, guess_header: HeaderGuess | None
 ) -> Iterator[Row]:
     try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as workbook:
+        with CalamineWorkbook.from_filelike(io.BytesIO(within_limit(path).read_bytes())) as workbook:
             if sheet and sheet not in workbook.sheet_names:
                 raise unknown_name("--sheet", sheet, workbook.sheet_names)
             grids = {name: _cells_of(workbook, name) for name in ([sheet] if sheet else workbook.sheet_names)}
@@ -195,6 +195,7 @@ def _json_entries(path: Path, encoding: str | None) -> Iterator[tuple[str, int, 
         if not line.strip():
             continue
         if first and line.lstrip().startswith("["):
+            within_limit(path)
             try:
                 items = parse("\n" * (number - 1) + line + "".join(lines))
             except (ValueError, RecursionError) as error:

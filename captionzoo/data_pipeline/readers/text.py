@@ -8,6 +8,7 @@ import chardet
 
 from captionzoo.errors import UsageError, UserError
 
+MAX_WHOLE_FILE_BYTES = 10**9
 _ERA = chardet.EncodingEra.MODERN_WEB  # given DOS and Mac code pages too, it takes one for Windows-1252 too often
 
 
@@ -15,8 +16,18 @@ class NotTextError(UserError):
     """The file is binary."""
 
 
+def within_limit(path: Path) -> Path:
+    """For a file that is about to be held in memory."""
+    if path.stat().st_size > MAX_WHOLE_FILE_BYTES:
+        raise UserError(
+            f"{path} is over {MAX_WHOLE_FILE_BYTES // 10**9} GB, too large to read whole. "
+            "CSV and JSON lines of any size are read line by line if you name their --encoding."
+        )
+    return path
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
-    return "".join(read_lines(path, encoding))
+    return "".join(read_lines(within_limit(path), encoding))
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
@@ -32,7 +43,7 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 def _open_text(path: Path, encoding: str | None) -> TextIO:
     if not encoding:
-        content = path.read_bytes()
+        content = within_limit(path).read_bytes()
         guess = chardet.detect(content, encoding_era=_ERA, max_bytes=len(content) + 1, prefer_superset=True)
         encoding = guess["encoding"]
     if not encoding:
