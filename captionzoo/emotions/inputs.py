@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from keras import ops
@@ -57,16 +58,20 @@ class TextInputs:
         folder = cache_folder() / "sentence-vectors"
         folder.mkdir(parents=True, exist_ok=True)
         weights: dict[str, Any] = {}
-        files = []
+        vectors = []
         for start in tqdm(range(0, len(rows), VECTORS_PER_FILE), "Sentence vectors", disable=None, leave=False):
             chunk = rows[start : start + VECTORS_PER_FILE]
-            key = hashlib.sha256(json.dumps([VECTORS_VERSION, self.to_json(), chunk]).encode()).hexdigest()
-            files.append(folder / f"{key}.npy")
-            if not files[-1].exists():
+            key = json.dumps([VECTORS_VERSION, self.to_json()["encoder"]["revision"], chunk])
+            path = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"  # an archive, for its checksum
+            try:
+                with np.load(path) as stored:
+                    vectors.append(stored["vectors"])
+            except (OSError, ValueError, EOFError, BadZipFile):
                 weights = weights or self.pretrained_weights()
-                with replacing(files[-1]) as scratch:
-                    np.save(scratch, by_length(self.config.vectors, chunk, weights).astype("float16"))
-        return np.concatenate([np.load(path) for path in files])
+                vectors.append(by_length(self.config.vectors, chunk, weights).astype("float16"))
+                with replacing(path) as scratch:
+                    np.savez(scratch, vectors=vectors[-1])
+        return np.concatenate(vectors)
 
     def _encode(self, text: str) -> tuple[list[int], bool]:
         if isinstance(self.reader, TextEncoder):

@@ -4,6 +4,7 @@ import numpy as np
 
 from captionzoo.checkpoints.compiled import CompiledSearch
 from captionzoo.checkpoints.run_folder import Run
+from captionzoo.data_pipeline.vocabulary import PAD
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UserError
 from captionzoo.posts.packed import pack_prompts
@@ -43,5 +44,5 @@ class LocalModel:
         if len(prompt) > PROMPT_LENGTHS[-1]:
             raise UserError(f"The brief takes {len(prompt):,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
         length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
-        [found] = self.search(pack_prompts([[prompt]], length) | inputs, options, np.int32([seed % 2**31]))
-        return [(self.subwords.decode(tokens), np.count_nonzero(tokens) < options.max_length) for tokens, _ in found]
+        [found] = self.search(pack_prompts([[prompt]], length) | inputs, options, np.array([seed % 2**31], "int32"))
+        return [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]

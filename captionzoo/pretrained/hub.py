@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 LARGE_DOWNLOAD_BYTES = 10_000_000
 WEIGHTS_FILE = "model.safetensors"
-DEFINING_FILES = ("*config.json", "tokenizer.json", WEIGHTS_FILE)  # a local folder's revision is their hash
+DEFINING_FILES = ("*config.json", "tokenizer.json", "model*.safetensors")  # their hash is a local folder's revision
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def local_revision(place: Path, files: Iterable[Path], expected: str | None = No
 
 def _download(repository: str, revision: str, filename: str) -> Path:
     try:
-        if filename == WEIGHTS_FILE:  # for a file already here, neither call uses the network
+        if filename.endswith(".safetensors"):  # for a file already here, neither call uses the network
             plan = hf_hub_download(repository, filename, revision=revision, dry_run=True)
             if plan.will_download and plan.file_size and plan.file_size >= LARGE_DOWNLOAD_BYTES:
                 log.info("Downloading %s (%d MB) from the Hugging Face hub, once.", repository, plan.file_size / 1e6)
