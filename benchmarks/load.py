@@ -30,11 +30,12 @@ PICTURES = 64  # two of the Python API's full batches
 SCORE_TOLERANCE = 1e-3  # sums come in another order in a batch of another size
 
 
-def python_rate(captioner: Captioner, pictures: list[bytes], seconds: float) -> float:
-    start, done = time.perf_counter(), 0
+def python_rate(captioner: Captioner, pictures: list[bytes], seconds: float) -> tuple[float, float]:
+    """Pictures a second, and CPU seconds a picture."""
+    start, cpu_start, done = time.perf_counter(), time.process_time(), 0
     while time.perf_counter() - start < seconds:
         done += len(captioner.candidates(pictures))
-    return done / (time.perf_counter() - start)
+    return done / (time.perf_counter() - start), (time.process_time() - cpu_start) / done
 
 
 @contextmanager
@@ -84,10 +85,10 @@ def main() -> int:
     pictures = [path.read_bytes() for path in find_pictures(arguments.photos)[:PICTURES]]
     captioner = Captioner.load(arguments.run)
     cases = list(zip(pictures, captioner.candidates(pictures), strict=True))
-    batch_rate = python_rate(captioner, pictures, arguments.seconds / 4)
+    batch_rate, batch_cpu = python_rate(captioner, pictures, arguments.seconds / 4)
 
     with served(arguments.run) as (address, server), ThreadPoolExecutor(arguments.clients) as pool:
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), sum(server.cpu_times()[:2])
         end = start + arguments.seconds
         clients = [pool.submit(client, address, cases, seed, end) for seed in range(arguments.clients)]
         megabytes = []
@@ -95,7 +96,7 @@ def main() -> int:
             time.sleep(0.5)
             megabytes.append(server.memory_info().rss / 1e6)
         outcomes, latencies = zip(*(pair for each in clients for pair in each.result()), strict=True)
-        seconds = time.perf_counter() - start
+        seconds, server_cpu = time.perf_counter() - start, sum(server.cpu_times()[:2]) - cpu_start
 
     counts, quarter = Counter(outcomes), len(megabytes) // 4
     figures = {
@@ -104,6 +105,8 @@ def main() -> int:
         "server_pictures_per_second": round(counts["right"] / seconds, 2),
         "python_pictures_per_second": round(batch_rate, 2),
         "ratio": round(counts["right"] / seconds / batch_rate, 3),
+        "server_cpu_ms_per_picture": round(1000 * server_cpu / len(outcomes), 2),
+        "python_cpu_ms_per_picture": round(1000 * batch_cpu, 2),
         "median_latency_seconds": round(statistics.median(latencies), 3),
         "worst_latency_seconds": round(max(latencies), 3),
         "megabytes_by_quarter": [round(statistics.median(megabytes[at * quarter :][:quarter])) for at in range(4)],

@@ -20,6 +20,7 @@ COMPUTED = {
     "features": f"v*-{_HEX * 32}.sqlite*",
     "sentence-vectors": f"{_HEX * 64}.npy",
     "descriptions": f"{_HEX * 64}.txt",
+    "compiled": f"{_HEX * 16}.{_HEX * 8}.*.pb",
 }
 KINDS = (*COMPUTED, MODELS)
 

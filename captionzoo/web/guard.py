@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from captionzoo.web.limits import MAX_UPLOAD_BYTES, QUEUES
+from captionzoo.web.limits import MAX_TEXT_BYTES, MAX_UPLOAD_BYTES, PICTURE_ROUTES, QUEUES
 
 SAFETY_HEADERS = [
     (b"content-security-policy", b"default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"),
@@ -39,7 +40,8 @@ class Guard:
         queue = path if path in QUEUES else ""
         self.in_flight[queue] += 1
         try:
-            await self.app(scope, receive, send_safely)
+            # For a body that comes in chunks, with no length in its headers.
+            await RequestBodyLimitMiddleware(self.app, _body_limit(path))(scope, receive, send_safely)
         finally:
             self.in_flight[queue] -= 1
 
@@ -54,8 +56,8 @@ class Guard:
             given = headers.get("authorization", "")
             if not secrets.compare_digest(given.encode(), f"Bearer {self.token}".encode()):
                 return refusal(401, 'Send the token as "Authorization: Bearer TOKEN".', {"WWW-Authenticate": "Bearer"})
-        if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
-            return refusal(413, f"The upload is over {MAX_UPLOAD_BYTES // 10**6} MB. Scale the picture down.")
+        if int(headers.get("content-length", 0)) > (limit := _body_limit(path)):
+            return refusal(413, f"This route takes at most {limit / 1e6:g} MB. Send a smaller picture or less text.")
         if path in QUEUES and self.in_flight[path] >= QUEUES[path]:
             return refusal(429, f"{QUEUES[path]} such requests are waiting. Try again shortly.", {"Retry-After": "1"})
         return None
@@ -71,6 +73,10 @@ def is_loopback(name: str) -> bool:
         return name == "localhost" or ipaddress.ip_address(name).is_loopback
     except ValueError:
         return False
+
+
+def _body_limit(path: str) -> int:
+    return MAX_UPLOAD_BYTES if path in PICTURE_ROUTES else MAX_TEXT_BYTES
 
 
 def _names_loopback(host_header: str) -> bool:

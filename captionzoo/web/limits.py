@@ -2,6 +2,7 @@
 
 MAX_UPLOAD_BYTES = 32_000_000
 MAX_TEXT_BYTES = 100_000  # of a request that holds no picture
+PICTURE_ROUTES = ("/api/caption", "/api/preview", "/api/looks", "/api/post")
 MAX_PIXELS = 65_000_000
 MAX_POSTS, MAX_MEMES = 6, 12
 

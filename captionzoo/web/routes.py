@@ -19,7 +19,7 @@ from captionzoo.posts import maker as post_maker
 from captionzoo.posts.platforms import PLATFORMS
 from captionzoo.posts.voices import VOICES
 from captionzoo.web import schemas, uploads
-from captionzoo.web.limits import MAX_TEXT_BYTES, MAX_UPLOAD_BYTES
+from captionzoo.web.limits import MAX_UPLOAD_BYTES
 from captionzoo.web.studio import ServedRun, Studio
 
 TILE_SIDE = 480
@@ -29,7 +29,6 @@ GIVES_PICTURE: dict[str, Any] = {"response_class": Response, "responses": {200: 
 
 api = APIRouter(prefix="/api", responses={status: {"model": schemas.Refusal} for status in ("4XX", 503)})
 with_picture = partial(api.post, openapi_extra=TAKES_PICTURE)
-with_text = partial(api.post, max_body_size=MAX_TEXT_BYTES)
 
 
 async def _studio(request: Request) -> Studio:
@@ -67,7 +66,7 @@ async def status(studio: TheStudio) -> dict[str, Any]:
 @with_picture("/preview", **GIVES_PICTURE)
 async def preview(request: Request, studio: TheStudio) -> Response:
     """The picture upright, as a JPEG of at most 1,024 pixels a side, without its metadata."""
-    small = await studio.lanes.pictures.run(request, uploads.preview, await request.body())
+    small = await studio.lanes.pictures.run(request, uploads.preview, await uploads.from_body(request))
     return Response(small, media_type="image/jpeg")
 
 
@@ -108,14 +107,14 @@ async def post(asked: schemas.PostRequest, request: Request, studio: TheStudio) 
     return {"posts": [asdict(each) for each in posts]}
 
 
-@with_text("/post/length")
+@api.post("/post/length")
 def length(asked: schemas.LengthRequest, studio: TheStudio) -> schemas.Length:
     """A text's length, as the platform counts it."""
     platform = studio.brand.find_platform(asked.platform)
     return schemas.Length(length=platform.length(asked.text), limit=platform.limit, unit=platform.unit)
 
 
-@with_text("/meme", response_model=schemas.Memes)
+@api.post("/meme", response_model=schemas.Memes)
 async def meme(asked: schemas.MemeRequest, request: Request, studio: TheStudio) -> dict[str, Any]:
     """Up to `count` memes for a sentence, best first. /api/meme/draw gives one at full size."""
 
@@ -130,7 +129,7 @@ async def meme(asked: schemas.MemeRequest, request: Request, studio: TheStudio) 
     return {"memes": await studio.lanes.memes.run(request, make)}
 
 
-@with_text("/meme/draw", **GIVES_PICTURE)
+@api.post("/meme/draw", **GIVES_PICTURE)
 async def draw(asked: schemas.DrawRequest, request: Request, studio: TheStudio) -> Response:
     """A caption, word for word, on a template. A GIF moves if the template does."""
 
@@ -145,6 +144,6 @@ async def draw(asked: schemas.DrawRequest, request: Request, studio: TheStudio) 
 
 
 async def _caption_body(request: Request, studio: Studio, run: str | None) -> tuple[ServedRun, Any, list[Any]]:
-    served, upload = studio.find_run(run), await request.body()
+    served, upload = studio.find_run(run), await uploads.from_body(request)
     square = await studio.lanes.pictures.run(request, lambda: load_square(uploads.checked(upload), served.loaded_size))
     return served, square, await asyncio.wrap_future(served.batcher.submit(square))

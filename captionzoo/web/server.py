@@ -17,7 +17,6 @@ from starlette.requests import ClientDisconnect
 import captionzoo
 from captionzoo.errors import UsageError, UserError
 from captionzoo.web.guard import Guard, is_loopback, refusal
-from captionzoo.web.limits import MAX_UPLOAD_BYTES
 from captionzoo.web.routes import api
 from captionzoo.web.studio import ModelError, Studio
 
@@ -73,7 +72,6 @@ def _application(studio: Studio) -> FastAPI:
         version=captionzoo.__version__,
         docs_url=None,  # both of FastAPI's viewers load scripts from other sites
         redoc_url=None,
-        max_body_size=MAX_UPLOAD_BYTES,
         exception_handlers={
             UserError: _refuse,
             RequestValidationError: _refuse_fields,

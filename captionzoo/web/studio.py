@@ -64,6 +64,9 @@ class ServedRun:
         self.batcher = Batcher(self._search, CAPTION_BATCH)
         self.loaded_size: int = run.description.preprocessing["loaded_size"]
 
+    def caption(self, pixels: np.ndarray) -> str:
+        return self.captioner().caption(pixels)
+
     def word_lights(self, square: np.ndarray, candidate: "Candidate") -> list[tuple[str, np.ndarray]]:
         from captionzoo.captions.looks import word_lights
 
@@ -96,10 +99,11 @@ class Studio:
         self.memes, self.posts, self.brand = memes or MemeMaker(), posts or PostMaker(), brand or Profile()
         self.progress, self.lanes = Progress(), Lanes()
         self.runs: dict[str, ServedRun] = {}
-        for folder in dict.fromkeys([*runs, BUNDLED]):
+        folders = list(dict.fromkeys([*runs, BUNDLED]))
+        for folder in folders:
             run = Run.find(None if folder == BUNDLED else folder, "caption")
             name = BUNDLED if folder == BUNDLED else run.name
-            if name in self.runs:
+            while name in self.runs:
                 name = f"{name} ({len(self.runs) + 1})"
             self.runs[name] = ServedRun(run, self.progress)
         self._asked_for = list(self.runs.values())[: len(runs) or 1]
@@ -107,7 +111,10 @@ class Studio:
         model = partial(Model, self.progress)
         self.classifier = model("meme", "the mood classifier", lambda: self.memes.classifier.classify(SAMPLE_SENTENCE))
         self.meme_writer = model("meme", "the meme writer", lambda: self.memes.captioner.captions(SAMPLE_SENTENCE))
-        self.describer = model("post", "the model that reads photos", lambda: self.posts.describer)
+        self.describer: Model = model("post", "the model that reads photos", lambda: self.posts.describer)
+        for folder, served in zip(folders, self.runs.values(), strict=True):
+            if str(folder) == self.posts.describer_name:  # one copy serves both jobs
+                self.describer, self.posts.describer = served.captioner, served.caption
         self.post_writer = model("post", "the writer", lambda: self.posts.writer)
 
     def find_run(self, name: str | None) -> ServedRun:

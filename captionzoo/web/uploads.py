@@ -2,13 +2,20 @@
 
 import io
 
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
 from PIL import Image
 
 from captionzoo.data_pipeline.pictures import FORMATS, load_image
 from captionzoo.web.limits import MAX_PIXELS
 
 PREVIEW_SIDE = 1024
+
+
+async def from_body(request: Request) -> bytes:
+    # A form's parser would spool a large upload to disk.
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(415, "Send the picture itself as the body, not a form: curl --data-binary @photo.jpg")
+    return await request.body()
 
 
 def checked(upload: bytes) -> bytes:

@@ -54,7 +54,10 @@ class Card {
     this.caption = latest(() => this.activity.during("Captioning", () => this.fetchCaptions(run.value)));
     copies(this.find(".copy"), () => this.chosen.caption);
     const look = this.find(".look");
-    look.onclick = () => this.activity.during("Hiding each part of the photo in turn", () => this.fetchLooks(), look);
+    look.onclick = () => {
+      if (this.find(".looks").hidden) this.activity.during("Hiding each part of the photo in turn", () => this.fetchLooks(), look);
+      else this.choose(this.chosen);
+    };
   }
 
   async fetchCaptions(run) {
@@ -75,7 +78,7 @@ class Card {
   choose(chosen) {
     this.chosen = chosen;
     this.find("img").alt = chosen?.caption ?? "";
-    this.find(".looks").hidden = true;
+    this.showLooks(false);
     this.shade([[1]]);
   }
 
@@ -87,7 +90,12 @@ class Card {
     const brightness = words.map(({ light }) => light.flat().reduce((sum, cell) => sum + cell));
     const brightest = brightness.indexOf(Math.max(...brightness));
     offer(this.find(".looks .chips"), words.map(({ word }) => word), (index) => this.shade(words[index].light), brightest);
-    this.find(".looks").hidden = false;
+    this.showLooks(true);
+  }
+
+  showLooks(shown) {
+    this.find(".looks").hidden = !shown;
+    this.find(".look").ariaExpanded = String(shown);
   }
 
   // One pixel for each cell. The browser smooths them as it stretches the canvas over the photo.

@@ -39,7 +39,7 @@ export function startMeme(section) {
   }
 
   async function make() {
-    const request = { text: asked.text.value, emotion: asked.emotion.value || null, exact: asked.exact.checked };
+    const request = { text: asked.text.value, emotion: asked.emotion.value || null, exact: asked.exact.checked, count: 9 };
     const { memes } = await json("meme", seeded(request));
     find(".sheet").replaceChildren(...memes.map(tile));
     find(".sheet").firstChild.click();

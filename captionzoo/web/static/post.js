@@ -10,6 +10,7 @@ export function startPost(section) {
   const activity = new Activity(find(".activity"), "post");
   let voice = "";
   let photo = null;
+  let attaching = null;
   let counters = [];
   const seeded = seeder();
 
@@ -31,7 +32,18 @@ export function startPost(section) {
   }
   find(".attached button").onclick = () => attach(null, "");
 
+  async function upload(file) {
+    activity.fail("");
+    try {
+      attach(await picture("preview", file), file.name);
+    } catch (error) {
+      activity.fail(`${file.name}: ${error.message}`);
+      find(".activity").scrollIntoView({ block: "nearest" });
+    }
+  }
+
   async function write() {
+    await attaching; // or a quick press would leave the photo out
     const brief = {
       about: fields.about.value,
       voice,
@@ -57,15 +69,7 @@ export function startPost(section) {
     activity.during("Writing", write, find(".primary"));
     find(".activity").scrollIntoView({ block: "nearest" });
   };
-  return async ([file]) => {
-    activity.fail("");
-    try {
-      attach(await picture("preview", file), file.name);
-    } catch (error) {
-      activity.fail(`${file.name}: ${error.message}`);
-      find(".activity").scrollIntoView({ block: "nearest" });
-    }
-  };
+  return ([file]) => (attaching = upload(file));
 }
 
 function draft(title, text, warnings) {
