@@ -1,11 +1,13 @@
 """The processes and devices that train one run, and what passes between them. By default it is one of each."""
 
+import faulthandler
 import json
 import logging
 import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -140,9 +142,8 @@ def _cluster() -> tuple[dict[str, int], int] | None:
 
 def _joined(tasks: dict[str, int], process: int) -> Crew:
     log.info(
-        "TF_CONFIG makes this worker %d of %d. It listens on every interface, without authentication.",
-        process + 1,
-        sum(tasks.values()),
+        f"TF_CONFIG makes this worker {process + 1} of {sum(tasks.values())}. It listens on every interface, without "
+        f"authentication, and gives up unless the others come within {JOINING_SECONDS // 60} minutes."
     )
     # What the strategy would set up by itself, but for the two limits, to which it offers no way.
     context().configure_coordination_service(
@@ -153,14 +154,25 @@ def _joined(tasks: dict[str, int], process: int) -> Crew:
         heartbeat_timeout_in_ms=SILENCE_SECONDS * 1000,
     )
     try:
-        with on_interruption(signal.SIG_DFL):  # Python's handlers would wait until the others have come
+        with _limited_wait():
             return Crew(tf.distribute.MultiWorkerMirroredStrategy(), process)
     except (tf.errors.OpError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(
             f"The workers in TF_CONFIG did not all meet ({cause}). Check their addresses and that the ports are free, "
-            f"and start each as a new process within {JOINING_SECONDS // 60} minutes."
+            "and start each as a new process."
         ) from error
+
+
+@contextmanager
+def _limited_wait() -> Iterator[None]:
+    """The chief would wait for ever for a worker that never comes, and not even Ctrl-C reaches Python meanwhile."""
+    with Path(os.devnull).open("w") as nowhere, on_interruption(signal.SIG_DFL):
+        faulthandler.dump_traceback_later(JOINING_SECONDS * 1.1, file=nowhere, exit=True)  # a timer outside Python
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
 
 
 def _lost_worker() -> UserError:

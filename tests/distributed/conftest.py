@@ -14,9 +14,16 @@ import pytest
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.training import train
 
-# 160 pictures in batches of 51: neither a batch nor the last one, of 7, halves evenly. RectifiedAdam begins as plain
-# momentum, which, unlike Adam, shows a gradient's scale.
-SETTINGS = {"xla": "off", "precision": "float32", "batch_size": 51, "optimizer": "radam", "clip_norm": 0.5}
+# 160 rows in batches of 51: neither a batch nor the last one, of 7, halves evenly. RectifiedAdam begins as plain
+# momentum, which, unlike Adam, shows a gradient's scale. Replicas draw their own dropout masks, so that is off.
+SETTINGS = {
+    "xla": "off",
+    "precision": "float32",
+    "batch_size": 51,
+    "optimizer": "radam",
+    "clip_norm": 0.5,
+    "dropout": 0,
+}
 STEPS = 12
 
 # The command line, without the sample captions, whose compiling would take longer than all the rest.
@@ -50,13 +57,21 @@ def isolated():
         yield ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
 
 
+@pytest.fixture(scope="session")
+def data(prepared_scenes, tmp_path_factory):
+    sentences = tmp_path_factory.mktemp("sentences") / "sentences.csv"
+    rows = (f"so {'very ' * (n % 5)}{('glad', 'livid')[n % 2]} {n},{('joy', 'anger')[n % 2]}\n" for n in range(200))
+    sentences.write_text("text,label\n" + "".join(rows))
+    return {"perceiver": prepared_scenes.folder, "text-cnn": sentences}
+
+
 @pytest.fixture
-def start(prepared_scenes):
+def start(data):
     """Starts `train` in a new process, after any Python given as `first`."""
     with ExitStack() as started:
 
-        def launch(out, *options, inside=(), first="", worker=None):
-            words = ["train", "perceiver", "--data", prepared_scenes.folder, "--out", out, "--preset", "tiny"]
+        def launch(out, *options, model="text-cnn", inside=(), first="", worker=None):
+            words = ["train", model, "--data", data[model], "--out", out, "--preset", "tiny"]
             words += [f"--set={name}={value}" for name, value in SETTINGS.items()] + [f"--steps={STEPS}", *options]
             environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
             if worker is not None:
@@ -73,16 +88,17 @@ def start(prepared_scenes):
 
 
 @pytest.fixture(scope="session")
-def difference(prepared_scenes, tmp_path_factory):
+def difference(data, tmp_path_factory):
     """The largest difference between a run's weights and those of one process on one device."""
-    alone = tmp_path_factory.mktemp("alone")
-    options = {"preset": "tiny", "steps": STEPS, "settings": SETTINGS, "adjust": lambda job: replace(job, sampler=None)}
-    train("perceiver", prepared_scenes.folder, alone, **options)
-    expected, expected_progress = Run(alone).load_latest()
 
     def of(folder):
-        state, progress = Run(folder).load_latest()
+        model, alone = Run(folder).description.model, tmp_path_factory.mktemp("alone")
+        options = {"steps": STEPS, "settings": SETTINGS, "adjust": lambda job: replace(job, sampler=None)}
+        train(model, data[model], alone, preset="tiny", **options)
+        (state, progress), (expected, expected_progress) = Run(folder).load_latest(), Run(alone).load_latest()
         assert (progress.step, progress.examples) == (STEPS, expected_progress.examples)
-        return max(np.abs(state[name] - expected[name]).max() for name in expected)
+        largest = max(np.abs(state[name] - expected[name]).max(initial=0) for name in expected)
+        print(f"{model}: {largest:.0e}")
+        return largest
 
     return of
