@@ -238,8 +238,9 @@ class Run:
         ]
 
     def _clear_leftovers(self) -> None:
-        for leftover in self.folder.glob(f"{SCRATCH_PREFIX}*"):
-            leftover.unlink()
+        for name in (DESCRIPTION, BEST, LATEST):
+            for leftover in self.folder.glob(f"{SCRATCH_PREFIX}{name}*"):
+                leftover.unlink()
         if not self.exists:
             shutil.rmtree(self.folder / COPIES, ignore_errors=True)
 

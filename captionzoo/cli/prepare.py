@@ -3,6 +3,10 @@
 SOURCE is a folder or a caption file: COCO, Karpathy's JSON, Flickr8k or 30k, CSV, TSV, a spreadsheet, JSON lines, a
 Hugging Face image folder, pictures with .txt files, InstaCities1M, Instaloader or an Instagram export. The source is
 never changed. The same command goes on after an interruption.
+
+examples:
+  captionzoo prepare photos/ --out prepared/
+  captionzoo prepare captions.csv --images photos/ --out prepared/ --clean social
 """
 
 import argparse
