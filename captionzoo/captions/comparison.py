@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from captionzoo.captions.captioner import Candidate
-from captionzoo.captions.looks import FULL_LIGHT, word_maps
+from captionzoo.captions.looks import word_lights
 from captionzoo.captions.task import CaptionedSplit, caption_split, held_out_batches, open_for_run
 from captionzoo.checkpoints.compiled import BATCH_SIZES
 from captionzoo.checkpoints.run_folder import Run
@@ -158,8 +158,4 @@ def _timed_search(result: CaptionedSplit, rows: np.ndarray, search: dict[str, An
 def _looks(result: CaptionedSplit, row: int, candidate: Candidate) -> list[tuple[str, np.ndarray]]:
     captioner = result.captioner
     square = _square(result.data, result.pictures[row], captioner.preprocessing.loaded_size)
-    pieces = captioner.preprocessing.vocabulary.pieces()
-    return [
-        (pieces[token].decode(errors="replace").strip(), (drops / max(drops.max(), FULL_LIGHT)).clip(0, 1))
-        for token, drops in zip(candidate.tokens, word_maps(captioner, square, candidate), strict=True)
-    ]
+    return word_lights(captioner, square, candidate)

@@ -20,6 +20,8 @@ class Emotion:
 
 
 class EmotionClassifier:
+    """Labels sentences with a trained run."""
+
     def __init__(self, model: ZooModel, inputs: TextInputs, labels: list[str]) -> None:
         self.model, self.inputs, self.labels = model, inputs, labels
         self.pretrained_weights = inputs.pretrained_weights()
