@@ -89,7 +89,8 @@ def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple
     search = search_options(arguments)
     search["beams"] = max(search.get("beams", SearchOptions.beams), arguments.n)
     # Wrong values are refused before any download. The model's own limit on length is not known yet.
-    SearchOptions(**{"max_length": sys.maxsize} | {name: value for name, value in search.items() if name != "seed"})
+    fields = {name: value for name, value in search.items() if name != "seed"}
+    SearchOptions(max_length=fields.pop("max_length", sys.maxsize), **fields)
 
     import_tensorflow_quietly()
     from captionzoo.captions.captioner import Captioner

@@ -75,7 +75,7 @@ def _application(studio: Studio) -> FastAPI:
         exception_handlers={
             UserError: _refuse,
             RequestValidationError: _refuse_fields,
-            ClientDisconnect: lambda request, error: Response(status_code=400),
+            ClientDisconnect: _drop,
         },
     )
     app.state.studio = studio
@@ -86,6 +86,10 @@ def _application(studio: Studio) -> FastAPI:
 
 async def _refuse(request: Request, error: UserError) -> Response:
     return refusal(503 if isinstance(error, ModelError) else 400, str(error))
+
+
+async def _drop(request: Request, error: ClientDisconnect) -> Response:
+    return refusal(400, "The client has left.")
 
 
 async def _refuse_fields(request: Request, error: RequestValidationError) -> Response:
