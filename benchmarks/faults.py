@@ -1,6 +1,6 @@
 """Kills each long command at seeded random moments, and compares what it ends with to an unbroken run's result.
 
-python benchmarks/faults.py [COMMAND...] [--kills 20] [--seed 0]
+XLA_FLAGS= python benchmarks/faults.py [COMMAND...] [--kills 20] [--seed 0]
 
 A killed command is started again as it was. When it gets to its end before the next kill, its result is compared, and
 a new round begins from nothing. A quarter of the kills fall in the start-up, and the rest while it is writing.
@@ -64,7 +64,8 @@ def features(folder: Path) -> Any:
 
 
 def outputs(folder: Path) -> Any:
-    return {name: digest for name, digest in contents(folder).items() if not name.startswith("cache")}
+    ignored = ("cache", str(Path("out/fingerprint.pb")))  # TensorFlow puts a random id in an export's fingerprint
+    return {name: digest for name, digest in contents(folder).items() if not name.startswith(ignored)}
 
 
 def table(folder: Path) -> Any:

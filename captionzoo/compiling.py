@@ -30,6 +30,9 @@ from captionzoo.storage import cache_folder, cannot_write, locked
 
 MAX_CACHE_BYTES = 200_000_000
 MIN_FREE_BYTES = 1_000_000_000  # a program that XLA cannot store is not run either
+# CAPTIONZOO_CACHE may hold the user's files too, so nothing is deleted unless it has such a name.
+_HEX = "[0-9a-f]"
+ENTRIES, LOCKS = f"{_HEX * 16}.{_HEX * 8}.*.pb", f"{_HEX * 32}.lock"
 
 
 class ProgramCache:
@@ -43,7 +46,6 @@ class ProgramCache:
         self._held.enter_context(locked(self.own.with_suffix(".lock")))
         self._held.callback(shutil.rmtree, self.own, ignore_errors=True)
         self.own.mkdir()
-        self._trim()
         for entry in shared.glob(f"{key}.*.pb"):
             _, checksum, name = entry.name.split(".", 2)
             with suppress(OSError):  # another process has just dropped it
@@ -66,13 +68,13 @@ class ProgramCache:
 
     def _trim(self) -> None:
         """The oldest go first."""
-        entries = sorted(((entry.stat(), entry) for entry in self.shared.glob("*.pb")), key=lambda e: -e[0].st_mtime)
+        entries = sorted(((entry.stat(), entry) for entry in self.shared.glob(ENTRIES)), key=lambda e: -e[0].st_mtime)
         for total, (_, entry) in zip(itertools.accumulate(stat.st_size for stat, _ in entries), entries, strict=True):
             if total > MAX_CACHE_BYTES:
                 entry.unlink(missing_ok=True)
 
     def _clear_abandoned(self) -> None:
-        for lock in self.shared.glob("*.lock"):
+        for lock in self.shared.glob(LOCKS):
             with suppress(UserError), locked(lock, busy="in use"):
                 shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
 

@@ -56,7 +56,9 @@ def write_saved_model(serving: Serving, out: Path, about: dict[str, Any]) -> dic
     """Returns `about` with the names of the inputs and outputs, as stored beside the model."""
     signature = serving.get_concrete_function()
     module = tf.Module()
-    module.weights = list(signature.variables)
+    # In the order of use, since TensorFlow's own order, and with it the files, differs from process to process.
+    places = {id(handle): place for place, handle in enumerate(signature.captured_inputs)}
+    module.weights = sorted(signature.variables, key=lambda variable: places.get(id(variable.handle), -1))
     about = about | {"inputs": list(signature.function_type.parameters), "outputs": list(signature.structured_outputs)}
 
     out = out.resolve()

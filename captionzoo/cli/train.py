@@ -73,7 +73,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.serve_input and not arguments.input_service:
         raise UsageError("--serve-input needs --input-service. On the service's first machine, give both one address.")
-    job = {"settings": settings, "reading": reading_options(arguments)} | given(arguments, ("preset", "start_from"))
+    job = given(arguments, ("preset", "start_from"))
+    job |= {"settings": settings, "reading": reading_options(arguments)}
 
     import_tensorflow_quietly()
     from captionzoo.training import serve_input, train

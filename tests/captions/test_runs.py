@@ -130,7 +130,9 @@ def test_training_stops_early_and_keeps_the_best_weights(tmp_path, monkeypatch):
     history = Run(tmp_path / "run").load_latest()[1].history
     assert result.step == result.best_step + 40 < 400
     kept = captionzoo.evaluate(tmp_path / "run", tmp_path / "few", "validation")
-    assert kept["loss"] == pytest.approx(min(entry["validation_loss"] for entry in history), rel=1e-3)
+    [best] = [entry for entry in history if entry["step"] == result.best_step]
+    assert best["validation_score"] == max(entry.get("validation_score", 0) for entry in history)
+    assert kept["loss"] == pytest.approx(best["validation_loss"], rel=1e-3)
 
 
 def test_the_score_picks_the_best_weights_once_the_loss_stalls(prepared_scenes, tmp_path, monkeypatch):

@@ -55,17 +55,19 @@ def test_the_cache_stays_off_with_the_flags_that_would_crash_it(monkeypatch):
 
 def test_the_cache_is_bounded_and_takes_nothing_from_a_running_process(tmp_path, monkeypatch):
     monkeypatch.setattr(compiling, "MAX_CACHE_BYTES", 25)
-    (tmp_path / "killed").mkdir()
-    (tmp_path / "killed.lock").touch()
-    running = ProgramCache(tmp_path, "key")
+    key, other_key, killed = "a" * 16, "b" * 16, "c" * 32
+    (tmp_path / killed).mkdir()
+    (tmp_path / f"{killed}.lock").touch()
+    (tmp_path / "mine.pb").write_bytes(bytes(100))
+    running = ProgramCache(tmp_path, key)
     for age, name in enumerate("abc"):
         (running.own / f"{name}.pb").write_bytes(bytes(10))
         os.utime(running.own / f"{name}.pb", (0, 100 - age))
     running.share_new_entries()
 
-    later, elsewhere = ProgramCache(tmp_path, "key"), ProgramCache(tmp_path, "other")
+    later, elsewhere = ProgramCache(tmp_path, key), ProgramCache(tmp_path, other_key)
     held = ["".join(sorted(path.stem for path in each.own.iterdir())) for each in (running, later, elsewhere)]
     assert held == ["abc", "ab", ""]
     for each in (running, later, elsewhere):
         each.close()
-    assert [path.suffix for path in tmp_path.iterdir()] == [".pb", ".pb"]
+    assert sorted(path.name.split(".")[-2] for path in tmp_path.iterdir()) == ["a", "b", "mine"]
