@@ -41,7 +41,7 @@ def their_logits(files: ModelFiles, kind: str, answer: list[int], photo: Image.I
         model = transformers.AutoModelForImageTextToText.from_pretrained(**where, dtype=torch.float32)
         extra = {"pixel_values": torch.tensor(np.float32(photo) / 127.5 - 1).permute(2, 0, 1)[None, None]}
         tile = f"<fake_token_around_image><global-img>{'<image>' * 64}<fake_token_around_image>"
-        text = f"<|im_start|>User:{tile}{QUESTION}<end_of_utterance>\nAssistant:"
+        text = f"<|im_start|>User:{tile}{QUESTION}<end_of_utterance>\nAssistant: The image shows"
     tokens = tokenizer(text, add_special_tokens=False)["input_ids"] + answer
     return model(torch.tensor([tokens]), **extra).logits[0, -len(answer) - 1 :].numpy()
 

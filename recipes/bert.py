@@ -13,5 +13,5 @@ import captionzoo
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     data, run = sys.argv[1:]
-    captionzoo.train("bert", data, run, steps=700, settings={"max_tokens": 64, "held_out": 0.05})
+    captionzoo.train("bert", data, run, steps=700, settings={"max_tokens": 64, "held_out": 0.05, "patience": 0})
     print(captionzoo.evaluate(run, data))

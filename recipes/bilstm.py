@@ -1,6 +1,6 @@
-"""bilstm on GloVe's 50-wide vectors. It stops early, when validation stops improving.
+"""bilstm on the vectors that wider_vectors.py makes. It stops early, when validation stops improving.
 
-    python recipes/bilstm.py EMOTION_TABLES GLOVE_FILE RUN
+    python recipes/bilstm.py EMOTION_TABLES VECTORS RUN
 
 Two cores of an AMD EPYC (Zen 5). Test accuracy 73.8% on the tables that docs/emotions.md names.
 """
@@ -12,6 +12,6 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    data, glove, run = sys.argv[1:]
-    captionzoo.train("bilstm", data, run, steps=1200, settings={"vectors": glove})
+    data, vectors, run = sys.argv[1:]
+    captionzoo.train("bilstm", data, run, steps=1000, settings={"vectors": vectors})
     print(captionzoo.evaluate(run, data))

@@ -19,7 +19,7 @@ from captionzoo.data_pipeline.labelled import Example, read_labelled
 
 BACKBONE = "sentence-transformers/all-MiniLM-L12-v2@a50ef00143b4d5391434df20ae11632588ac25be"
 STEPS = 600
-SETTINGS = {"backbone": BACKBONE, "rank": 12, "learning_rate": 1e-3, "patience": 0}
+SETTINGS = {"backbone": BACKBONE, "rank": 12, "learning_rate": 1e-3, "patience": 0, "averaging": 0}
 COMMENTS_PER_LABEL, LONGEST_COMMENT = 200, 80
 VALIDATE_EVERY = 16
 

@@ -1,6 +1,6 @@
-"""text-cnn on GloVe's 50-wide vectors.
+"""text-cnn on the vectors that wider_vectors.py makes.
 
-    python recipes/text_cnn.py EMOTION_TABLES GLOVE_FILE RUN
+    python recipes/text_cnn.py EMOTION_TABLES VECTORS RUN
 
 Two cores of an AMD EPYC (Zen 5). Test accuracy 74.1% on the tables that docs/emotions.md names.
 """
@@ -12,6 +12,6 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    data, glove, run = sys.argv[1:]
-    captionzoo.train("text-cnn", data, run, steps=700, settings={"vectors": glove})
+    data, vectors, run = sys.argv[1:]
+    captionzoo.train("text-cnn", data, run, steps=700, settings={"vectors": vectors})
     print(captionzoo.evaluate(run, data))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,9 @@ from captionzoo.storage import cache_folder, replacing
 
 DEFAULT = "HuggingFaceTB/SmolVLM-256M-Instruct@d039ab0d4b9311b617e8ffec1d06c8464364aeb3"
 QUESTION = "Write a short caption for this image."  # asked to describe, a small model rambles
-SEARCH = SearchOptions("sample", beams=1, max_length=40, top_k=1)
+SEARCH = SearchOptions(beams=1, max_length=40)
 SENT_SIDE = 768
+_GUESSWORK = re.compile(r", (?:likely|possibly|probably|specifically|suggesting|indicating) .*")  # and often wrong
 
 Describer = Callable[[Any], str]
 
@@ -64,7 +66,8 @@ class SmolVlm:
         square = Image.fromarray(load_image(picture)).resize((self.size, self.size), Image.Resampling.LANCZOS)
         vectors = self.look(np.asarray(square)[None])
         [(text, _)] = self.model.answer(self.subwords.question(QUESTION, vectors.shape[1]), SEARCH, pictures=vectors)
-        return first_sentence(text)
+        sentence = _GUESSWORK.sub(".", first_sentence(text))
+        return sentence[:1].upper() + sentence[1:]
 
 
 def first_sentence(text: str) -> str:

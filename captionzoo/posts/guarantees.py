@@ -14,6 +14,7 @@ from captionzoo.posts.text import SENTENCE_END, is_within, plain, stems
 from captionzoo.posts.wording import wording_faults
 
 MAX_DRAFT_CHARACTERS = 10_000
+_POINTS_TO_A_LINK = regex.compile(r"(?i)\b(?:details(?: are)?|more|click|tap|apply|book) here\b|\blink in\b")
 _LEFT_FROM_THE_PROMPT = regex.compile(
     r"(?im)\[[^\]\n]*\]|\{[^}\n]*\}|<[^<>\s][^<>\n]*>|\ufffd|\ufffc|\bas an ai\b|\blanguage model\b"
     r"|\bI(?: a|['’])m (?:sorry, but|unable)\b|\bI (?:cannot|can['’]t) (?:help|assist|write|create)\b"
@@ -113,6 +114,8 @@ def _sense_faults(post: str, brief: Brief) -> Iterator[str]:
             yield f'holds "{found[0]}", which is not meant for readers'
     if regex.search(r"[:,](?:\s+#\S+)*$", post):
         yield "breaks off"
+    if not brief.urls and _POINTS_TO_A_LINK.search(post) and not _POINTS_TO_A_LINK.search(typed):
+        yield "points to a link that is not there"
 
 
 def _shared_words(post: str, brief: Brief) -> set[str]:

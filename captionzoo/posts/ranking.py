@@ -11,33 +11,34 @@ import numpy as np
 import regex
 
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.text import stems
+from captionzoo.posts.text import stem, stems
 from captionzoo.posts.voices import NOTICE, VOICES
 
 WORDS_FILE = Path(__file__).with_name("voice_words.json")
 SMOOTHING = 0.5
 MIN_COUNT = 4
 # What each part of a score is worth. The writer's own order says how fluent a draft is.
-VOICE, RELEVANCE, LIKENESS, FLUENCY, REPETITION = 1.0, 3.0, 1.0, 1.0, 0.5
+VOICE, RELEVANCE, LIKENESS, FLUENCY, REPETITION, INVENTION = 1.0, 2.0, 1.0, 1.0, 0.6, 0.7
+FAMILIAR = 8  # uses in the corpus at which a word that the brief lacks is half as likely to be an invention
 
 
 def rank(posts: list[str], brief: Brief) -> list[str]:
-    """Takes them in the writer's order."""
+    """Takes them in the writer's order. A word that neither the brief nor such posts often have is likely nonsense."""
     subject = set(stems(brief.read(brief.about).prose) or stems(brief.scene))
     brand_words = {word for text in (*brief.examples, *brief.traits) for word in stems(text)}
-    given = set(_marks(" ".join([brief.about, brief.scene, *brief.entities])))
 
     def score(place: int) -> float:
         prose = brief.read(posts[place]).prose
         words = stems(prose)
         own = set(words) - subject
-        chances = voice_chances(mark for mark in _marks(prose) if mark not in given)
+        added = _added_marks(prose, brief)
         return (
-            VOICE * chances.get(brief.voice, 0)
+            VOICE * voice_chances(added).get(brief.voice, 0)
             + RELEVANCE * len(subject.intersection(words)) / max(len(subject), 1)
             + LIKENESS * len(own & brand_words) / max(len(own), 1)
             - FLUENCY * place / len(posts)
             - REPETITION * (len(words) - len(set(words)))
+            - INVENTION * sum(FAMILIAR / (FAMILIAR + sum(_counts().get(mark, ()))) for mark in added)
         )
 
     return [posts[place] for place in sorted(range(len(posts)), key=score, reverse=True)]
@@ -57,12 +58,19 @@ def voice_chances(marks: Iterable[str]) -> dict[str, float]:
     return dict(zip(VOICES, chances / chances.sum(), strict=True))
 
 
-def count_voice_words(voiced_posts: Iterable[tuple[str, str]]) -> dict[str, list[int]]:
-    """What WORDS_FILE holds: in how many posts of each voice a word or mark stands."""
-    counts = Counter((mark, voice) for voice, post in voiced_posts for mark in set(_marks(Brief().read(post).prose)))
+def count_voice_words(pairs: Iterable[tuple[Brief, str]]) -> dict[str, list[int]]:
+    """What WORDS_FILE holds: how many posts of each voice add a word or mark to their brief."""
+    counts = Counter(
+        (mark, brief.voice) for brief, post in pairs for mark in _added_marks(brief.read(post).prose, brief)
+    )
     counts += {(mark, voice): 2 * MIN_COUNT for voice, traits in VOICES.items() for mark in _marks(" ".join(traits))}
     table = {mark: [counts[mark, voice] for voice in VOICES] for mark, _ in sorted(counts)}
     return {mark: row for mark, row in table.items() if sum(row) >= MIN_COUNT}
+
+
+def _added_marks(prose: str, brief: Brief) -> set[str]:
+    given = set(stems(" ".join([brief.about, brief.scene, *brief.entities])))
+    return {mark for mark in _marks(prose) if stem(mark) not in given}
 
 
 def _marks(prose: str) -> list[str]:
@@ -70,7 +78,11 @@ def _marks(prose: str) -> list[str]:
 
 
 @cache
+def _counts() -> dict[str, list[int]]:
+    return json.loads(WORDS_FILE.read_bytes())
+
+
+@cache
 def _log_chances() -> dict[str, np.ndarray]:
-    table = json.loads(WORDS_FILE.read_bytes())
-    counts = np.array(list(table.values())) + SMOOTHING
-    return dict(zip(table, np.log(counts / counts.sum(axis=0)), strict=True))
+    counts = np.array(list(_counts().values())) + SMOOTHING
+    return dict(zip(_counts(), np.log(counts / counts.sum(axis=0)), strict=True))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EXAMPLES = 3
 DRAFTS = 8  # decoded together; one number, so that one program is compiled
-TUNED_TEMPERATURE, INSTRUCTED_TEMPERATURE = 0.6, 0.7
+TEMPERATURE = 0.7
 SHORT_LINE = 160  # characters; a post about a longer one gets twice the tokens
 SHORT_POST = 80  # tokens
 
@@ -33,14 +33,13 @@ class Writer(Protocol):
 class LocalWriter:
     model: "LocalModel"
     messages: Callable[[Brief], list[Message]]
-    temperature: float
 
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
         messages = self.messages(brief)
         prompt = self.model.subwords.prompt(messages)
         tokens = SHORT_POST * (1 if len(brief.about) <= SHORT_LINE else 2)
         options = SearchOptions(
-            "sample", DRAFTS, max_length=tokens, no_repeat=8, temperature=self.temperature, top_k=40, top_p=0.95
+            "sample", DRAFTS, max_length=tokens, no_repeat=8, temperature=TEMPERATURE, top_k=40, top_p=0.95
         )
         rounds = math.ceil(count / DRAFTS)
         answers = [each for turn in range(rounds) for each in self.model.answer(prompt, options, seed * rounds + turn)]
@@ -75,7 +74,7 @@ def load_writer(
         return EndpointWriter(Endpoint(endpoint, model), messages)
     from captionzoo.posts.local import LocalModel
 
-    return LocalWriter(LocalModel.named(model), messages, INSTRUCTED_TEMPERATURE)
+    return LocalWriter(LocalModel.named(model), messages)
 
 
 def default_models() -> list[str]:
@@ -87,4 +86,4 @@ def _tuned_writer(run: Run) -> LocalWriter:
     from captionzoo.posts.local import LocalModel
 
     messages = partial(tuned_messages, selective=run.description.options["selective"])
-    return LocalWriter(LocalModel.of(run), messages, TUNED_TEMPERATURE)
+    return LocalWriter(LocalModel.of(run), messages)

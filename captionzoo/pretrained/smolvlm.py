@@ -32,14 +32,16 @@ class PictureTower(Encoder):
 
 
 class PictureSubwords(Subwords):
-    opener, closer = ":", "<end_of_utterance>"
+    """The answer is begun with "The image shows". Left to itself, it may start a list or read out a sign."""
+
+    opener, closer = "Ġshows", "<end_of_utterance>"
 
     def question(self, text: str, vectors: int) -> list[int]:
         """The picture is shown whole, as one tile."""
         edge = self.named("<fake_token_around_image>")
         picture = [edge, self.named("<global-img>"), *range(-1, -1 - vectors, -1), edge]
         asked = [*self.encode("User:"), *picture, *self.encode(text), self.named(self.closer)]
-        return [self.named("<|im_start|>"), *asked, *self.encode("\nAssistant")]
+        return [self.named("<|im_start|>"), *asked, *self.encode("\nAssistant: The image")]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Bert(EncoderClassifier):
     trains_faster_with_xla_on_cpu = False  # its steps are no faster, and compiling takes longer
     presets: ClassVar = {
         "tiny": {"backbone": "sentence-transformers/all-MiniLM-L6-v2", "rank": 4, "buckets": 1},
-        "small": {"epochs": 3, "buckets": 4, "learning_rate": 5e-4, "weight_decay": 0.01, "label_smoothing": 0.05},
+        "small": {"epochs": 3, "buckets": 4, "learning_rate": 1e-3, "weight_decay": 0.01, "label_smoothing": 0.05},
         "large": {"rank": 0, "epochs": 4, "learning_rate": 3e-5, "weight_decay": 0.01, "label_smoothing": 0.05},
     }
 

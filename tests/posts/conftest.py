@@ -20,7 +20,7 @@ PAIRS = [
         "Boots for wet rock. Lace them up and go out: https://example.com/boots #Trail",
     ),
 ]
-TEXTS = [text for pair in PAIRS for text in pair] + ["Voice: News: Link: Hashtags: [link] user assistant pear"]
+TEXTS = [text for pair in PAIRS for text in pair] + ["Voice: News: Link: Hashtags: [link] user assistant pear shows"]
 
 
 def byte_level_tokenizer(special):

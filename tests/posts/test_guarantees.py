@@ -174,3 +174,8 @@ def test_a_long_line_is_cut_at_a_sentence_or_word_and_never_in_an_emoji(line, en
     post = last_resort(brief)
     assert post.endswith(ending)
     assert 250 < brief.platform.length(post) <= 280
+
+
+def test_a_post_does_not_point_to_a_link_that_the_brief_lacks():
+    brief = make_brief("Figs are in", "competence")
+    assert faults("Figs are in. The details are here.", brief) == ["points to a link that is not there"]

@@ -1,0 +1,19 @@
+"""A short fine-tuning of Flan-T5-small, on the steady half of the post corpus.
+
+python recipes/flan_t5.py RUN
+
+"""
+
+import logging
+import sys
+from pathlib import Path
+
+import captionzoo
+
+CORPUS = Path(__file__).parent / "corpora" / "posts" / "steady"
+SETTINGS = {"backbone": "google/flan-t5-small", "learning_rate": 3e-3, "accumulate": 1}
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.train("flan-t5", CORPUS, sys.argv[1], steps=200, settings=SETTINGS)
+    print(captionzoo.evaluate(sys.argv[1], CORPUS))
