@@ -2,7 +2,7 @@
 
     python recipes/bert.py EMOTION_TABLES RUN
 
-Two cores of an AMD EPYC (Zen 5). Test accuracy 81.6% on the tables that docs/emotions.md names.
+20 CPU-minutes on an AMD EPYC (Zen 5). Test accuracy 82.0% on the tables that docs/emotions.md names.
 """
 
 import logging

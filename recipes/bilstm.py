@@ -2,7 +2,7 @@
 
     python recipes/bilstm.py EMOTION_TABLES VECTORS RUN
 
-Two cores of an AMD EPYC (Zen 5). Test accuracy 73.8% on the tables that docs/emotions.md names.
+2 CPU-minutes on an AMD EPYC (Zen 5). Test accuracy 76.4% on the tables that docs/emotions.md names.
 """
 
 import logging

@@ -2,11 +2,11 @@
 
     python recipes/bundled_captioner.py FLICKR8K RUN PACKED
 
-2,000 steps on two cores of an AMD EPYC (Zen 5), after 9 minutes of feature extraction at 15 pictures a second. The
-steps have not been timed on an idle machine. The model card in captionzoo/checkpoints/bundled/caption has the scores.
+About 10 CPU-minutes on an AMD EPYC (Zen 5), after 11 minutes on its two cores for the pictures' and texts' vectors.
+The model card in captionzoo/checkpoints/bundled/caption has the scores.
 
 Flickr8k is mostly people and dogs. To teach everything else, each model-written caption in corpora/scenes gets an
-imagined picture: SigLIP's text vector, moved to where picture vectors lie and blurred by as much as they differ.
+imagined picture: SigLIP's text vector, moved to where picture vectors lie, and blurred.
 """
 
 import logging

@@ -1,7 +1,9 @@
-"""A short fine-tuning of Flan-T5-small, on the steady half of the post corpus.
+"""A short fine-tuning of Flan-T5-small, on the steady part of the post corpus.
 
 python recipes/flan_t5.py RUN
 
+2 CPU-minutes on an AMD EPYC (Zen 5). On 50 held-out briefs, 80% of its drafts keep the guarantees, and every brief gets
+one that does. Those posts have not been rated.
 """
 
 import logging

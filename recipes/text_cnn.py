@@ -2,7 +2,7 @@
 
     python recipes/text_cnn.py EMOTION_TABLES VECTORS RUN
 
-Two cores of an AMD EPYC (Zen 5). Test accuracy 74.1% on the tables that docs/emotions.md names.
+1.5 CPU-minutes on an AMD EPYC (Zen 5). Test accuracy 74.9% on the tables that docs/emotions.md names.
 """
 
 import logging

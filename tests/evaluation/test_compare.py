@@ -36,11 +36,12 @@ def compared(scenes_run, tmp_path_factory):
     def change(description):
         tokens = description["preprocessing"]["vocabulary"]["tokens"]
         tokens[tokens.index("a")] = "<script>"
-        description["data_fingerprint"] = description["preprocessing"]["data"] = None
+        description["data_fingerprint"], description["preprocessing"]["data"] = "", None
 
     folder = tmp_path_factory.mktemp("compared")
     rival = changed_copy(scenes_run, folder / "R&D", change)
-    (rival / "latest.safetensors").unlink()
+    for name in ("latest", "previous"):
+        (rival / f"{name}.safetensors").unlink(missing_ok=True)
     lines = output_of("compare", rival, scenes_run, "--out", folder / "report.html", "--json").splitlines()
     return folder / "report.html", *map(json.loads, lines)
 

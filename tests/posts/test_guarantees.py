@@ -179,3 +179,9 @@ def test_a_long_line_is_cut_at_a_sentence_or_word_and_never_in_an_emoji(line, en
 def test_a_post_does_not_point_to_a_link_that_the_brief_lacks():
     brief = make_brief("Figs are in", "competence")
     assert faults("Figs are in. The details are here.", brief) == ["points to a link that is not there"]
+
+
+def test_a_post_does_not_waive_a_booking():
+    post = "Figs are in. No booking needed."
+    assert faults(post, make_brief("Figs are in", "competence"))
+    assert not faults(post, make_brief("Figs are in, no booking", "competence"))

@@ -1,0 +1,19 @@
+"""The small vit-features, from scratch or on a frozen backbone such as google/siglip-base-patch16-224.
+
+    python recipes/vit_features.py FLICKR8K RUN [BACKBONE]
+
+TIME Test CIDEr 25.2 from scratch, and 81.2 on SigLIP;
+docs/performance.md has the rest.
+"""
+
+import logging
+import sys
+
+import captionzoo
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    data, run, *backbone = sys.argv[1:]
+    settings = {"patience": 0} | ({"backbone": backbone[0]} if backbone else {})
+    captionzoo.train("vit-features", data, run, steps=1500, settings=settings)
+    print(captionzoo.evaluate(run, data))
