@@ -2,8 +2,8 @@
 
     python recipes/cnn_lstm.py FLICKR8K RUN [BACKBONE]
 
-TIME Test CIDEr 24.6 from scratch, and 82.1 on SigLIP;
-docs/performance.md has the rest.
+3 to 4 minutes on two cores of an AMD EPYC (Zen 5), worked out from its rate, once a backbone's features are cached.
+Test CIDEr 24.6 from scratch, and 82.1 on SigLIP; docs/performance.md has the rest.
 """
 
 import logging

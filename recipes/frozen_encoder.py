@@ -2,7 +2,7 @@
 
     python recipes/frozen_encoder.py EMOTION_TABLES RUN
 
-Two cores of an AMD EPYC (Zen 5). Test accuracy 75.5% on the tables that docs/emotions.md names.
+2.5 CPU-minutes on an AMD EPYC (Zen 5). Test accuracy 75.9% on the tables that docs/emotions.md names.
 """
 
 import logging

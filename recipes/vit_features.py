@@ -2,8 +2,8 @@
 
     python recipes/vit_features.py FLICKR8K RUN [BACKBONE]
 
-TIME Test CIDEr 25.2 from scratch, and 81.2 on SigLIP;
-docs/performance.md has the rest.
+3 minutes on two cores of an AMD EPYC (Zen 5), worked out from its rate, once a backbone's features are cached.
+Test CIDEr 25.2 from scratch, and 81.2 on SigLIP; docs/performance.md has the rest.
 """
 
 import logging
