@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from captionzoo.errors import UserError
-from captionzoo.storage import locked, replacing
+from captionzoo.storage import explaining_full_disk, locked, replacing
 
 FORMAT = "captionzoo-batch-1"  # part of every key, so another version's entries are never used
 
@@ -37,7 +37,7 @@ class Journal:
 
     def add(self, key: str, entry: Any) -> None:
         self.entries[key] = entry
-        with self.path.open("a", encoding="ascii") as stream:
+        with explaining_full_disk(self.out), self.path.open("a", encoding="ascii") as stream:
             stream.write("\n" + json.dumps({key: entry}))
             stream.flush()
             os.fsync(stream.fileno())
