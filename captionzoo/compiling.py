@@ -14,12 +14,13 @@ import shutil
 import threading
 import uuid
 import zlib
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import optree
 import tensorflow as tf
 from tensorflow.python.client.pywrap_tf_session import TF_GetXlaConstantFoldingDisabled
 from tensorflow.python.framework import ops
@@ -118,31 +119,51 @@ _ranges_taken: dict[int, object] = {}
 
 
 def compiled(function: Callable[..., Any], xla: bool = True) -> Callable[..., Any]:
-    """A `tf.function` whose programs the cache finds again, whatever the process has done before."""
-    programs = use_compile_cache() if xla else None
-    if programs is None:
-        return tf.function(function, autograph=False, jit_compile=xla)
+    """A `tf.function` of arrays and nests of them, whose programs the cache finds again in any later process."""
+    store = use_compile_cache() if xla else None
+    traced = tf.function(_named_alike(function) if store else function, autograph=False, jit_compile=xla)
+    programs: dict[tuple, tuple[Any, list[tf.Tensor]]] = {}
+
+    def call(*inputs: Any) -> Any:
+        # tf.function's own dispatch takes as long as a fifth of a small search.
+        leaves, nest = optree.tree_flatten(inputs)
+        tensors = [tf.convert_to_tensor(leaf) for leaf in leaves]
+        key = (nest, *((tensor._shape_tuple(), tensor.dtype) for tensor in tensors))
+        if key in programs:
+            program, captured = programs[key]
+            return program._call_flat(tensors, captured)
+        with _storing_in(store):
+            program = traced.get_concrete_function(*optree.tree_unflatten(nest, tensors))
+            outputs = program._call_flat(tensors, program.captured_inputs)
+        programs[key] = program, program.captured_inputs
+        return outputs
+
+    return call
+
+
+def _named_alike(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Has the parts of its graph numbered in the same way, whatever the process has done before."""
 
     def traced(*inputs: Any) -> Any:
-        shapes = [str(getattr(leaf, "shape", "")) for leaf in tf.nest.flatten(inputs)]
+        shapes = [str(leaf.shape) for leaf in tf.nest.flatten(inputs)]
         start, claim = zlib.crc32(repr((getattr(function, "__name__", ""), shapes)).encode()), object()
         free = next(each for each in itertools.count(start) if _ranges_taken.setdefault(each, claim) is claim)
         _tracing.numbers = itertools.count(2**60 + (free << 24))
         return function(*inputs)
 
-    program = tf.function(traced, autograph=False, jit_compile=True)
+    return traced
 
-    def call(*inputs: Any) -> Any:
-        outer = _tracing.numbers
-        try:
-            return program(*inputs)
-        except tf.errors.OpError as error:
-            if str(programs.own) in error.message:
-                raise cannot_write(programs.shared, error.message) from error
-            raise
-        finally:
-            if _tracing.numbers is not outer:
-                _tracing.numbers = outer
-                programs.share_new_entries()
 
-    return call
+@contextmanager
+def _storing_in(store: ProgramCache | None) -> Iterator[None]:
+    outer = _tracing.numbers
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if store and str(store.own) in error.message:
+            raise cannot_write(store.shared, error.message) from error
+        raise
+    finally:
+        _tracing.numbers = outer
+        if store:
+            store.share_new_entries()

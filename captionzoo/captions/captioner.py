@@ -40,7 +40,9 @@ class Captioner:
     def load(cls, run: str | Path | None = None) -> "Captioner":
         """Loads a run's best weights; without a run, the bundled captioner."""
         found = Run.find(run, "caption")
-        return cls(found.load_model(), CaptionPreprocessing.from_json(found.description.preprocessing))
+        model = found.load_model()
+        model.words.freeze()
+        return cls(model, CaptionPreprocessing.from_json(found.description.preprocessing))
 
     def caption(self, picture: PictureSource, **search: Any) -> str:
         """The best caption for one picture."""

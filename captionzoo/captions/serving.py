@@ -19,6 +19,7 @@ def serving(run: Run, **search: Any) -> Serving:
         raise UsageError("An exported captioner draws nothing at random. Leave out the options for sampling.")
     captioner = Captioner.load(run.folder)
     model, preprocessing, options = captioner.model, captioner.preprocessing, captioner.search_options(**search)
+    model.updates_cache_in_place = False
     backbone = load_backbone(preprocessing.backbone) if preprocessing.backbone else None
     example = model.example_batch()["pictures"][0]
 

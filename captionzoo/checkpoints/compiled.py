@@ -1,38 +1,52 @@
 """Runs the shared search as one XLA program, at a few batch sizes so that little is ever compiled."""
 
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 import numpy as np
+from loky import cpu_count
 
 from captionzoo.compiling import compiled
 from captionzoo.decoding.constraints import IMPOSSIBLE
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import Hypotheses, generate
+from captionzoo.hardware import on_gpu
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 
 BATCH_SIZES = (1, 8, 32)
+CPU_BATCH_SIZES = (1, 8, 16)
+
+Found = list[tuple[np.ndarray, float]]  # an input's tokens and scores, best first
 
 
 class CompiledSearch:
+    """On a CPU, a small model's kernels are too short to spread over cores, so small batches are searched abreast.
+
+    Each also stops as soon as its own texts have ended.
+    """
+
     def __init__(self, model: Generator, constants: Batch) -> None:
         self.model, self.constants = model, constants
         self.program = cache(self._compile)
+        self._sizes, self._abreast = (BATCH_SIZES, 1) if on_gpu() else (CPU_BATCH_SIZES, cpu_count())
+        self._lanes = ThreadPoolExecutor(self._abreast)
 
-    def __call__(
-        self, inputs: dict[str, np.ndarray], options: SearchOptions, seeds: np.ndarray
-    ) -> list[list[tuple[np.ndarray, float]]]:
-        """For each input, its tokens and scores, best first."""
+    def __call__(self, inputs: dict[str, np.ndarray], options: SearchOptions, seeds: np.ndarray) -> list[Found]:
+        search = partial(self._search, self.program(options), inputs, seeds)
+        size = next((size for size in self._sizes[1:] if size * self._abreast >= len(seeds)), self._sizes[-1])
+        parts = [np.arange(start, min(start + size, len(seeds))) for start in range(0, len(seeds), size)]
+        return [found for part in (self._lanes.map if len(parts) > 1 else map)(search, parts) for found in part]
+
+    def _search(
+        self, program: Callable[..., Hypotheses], inputs: dict[str, np.ndarray], seeds: np.ndarray, rows: np.ndarray
+    ) -> list[Found]:
+        filled = np.resize(rows, next(size for size in self._sizes if size >= len(rows)))
+        tokens, scores = program({name: array[filled] for name, array in inputs.items()}, seeds[filled])
         found = []
-        for start in range(0, len(seeds), BATCH_SIZES[-1]):
-            rows = np.arange(start, min(start + BATCH_SIZES[-1], len(seeds)))
-            filled = np.resize(rows, next(size for size in BATCH_SIZES if size >= len(rows)))
-            tokens, scores = self.program(options)(
-                {name: array[filled] for name, array in inputs.items()}, seeds[filled]
-            )
-            for beams, beam_scores in zip(tokens.numpy()[: len(rows)], scores.numpy().tolist(), strict=False):
-                real = [pair for pair in zip(beams, beam_scores, strict=True) if pair[1] > IMPOSSIBLE / 2]
-                found.append(real or [(beams[0], beam_scores[0])])
+        for beams, beam_scores in zip(tokens.numpy()[: len(rows)], scores.numpy().tolist(), strict=False):
+            real = [pair for pair in zip(beams, beam_scores, strict=True) if pair[1] > IMPOSSIBLE / 2]
+            found.append(real or [(beams[0], beam_scores[0])])
         return found
 
     def _compile(self, options: SearchOptions) -> Callable[[Batch, Tensor], Hypotheses]:

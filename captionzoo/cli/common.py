@@ -1,10 +1,12 @@
 """Options and output that commands share."""
 
 import argparse
+import gc
 import importlib
 import json
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,16 @@ from captionzoo.decoding.options import METHODS, SearchOptions
 
 def import_tensorflow_quietly() -> None:
     """Its C++ side writes notices to stderr while it loads, before it reads any log level."""
-    stderr = os.dup(2)
+    is_new, stderr = "tensorflow" not in sys.modules, os.dup(2)
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
+    gc.disable()  # the import makes a million objects and frees none, yet the collector would search them many times
     try:
         importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
     finally:
+        if is_new:
+            gc.freeze()
+        gc.enable()
         os.dup2(stderr, 2)
         os.close(stderr)
 

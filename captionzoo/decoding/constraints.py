@@ -9,28 +9,27 @@ from captionzoo.zoo.contracts import Tensor
 IMPOSSIBLE = -1e9
 
 
-def constrain(log_probs: Tensor, written: Tensor, position: Tensor, options: SearchOptions) -> Tensor:
-    # log_probs: [inputs, beams, vocabulary]; written: [inputs, beams, max_length + 1], PAD from `position` on
-    token = ops.arange(log_probs.shape[-1])
-    special = (token == PAD) | (token == START) | (token == UNKNOWN)
-    banned = ops.where(token == END, position < options.min_length, special | (position == options.max_length))
-    log_probs = ops.where(banned, IMPOSSIBLE, log_probs)
+def only_words(logits: Tensor, written: Tensor, position: Tensor, options: SearchOptions) -> Tensor:
+    """Bans repeats and every special token; the search weighs endings apart. Touches only the banned logits."""
+    # logits: [inputs, beams, vocabulary]; written: [inputs, beams, max_length + 1], PAD from `position` on
+    written = ops.reshape(written, (-1, written.shape[-1]))
+    rows = ops.shape(written)[0]
+    banned = ops.broadcast_to(ops.convert_to_tensor([PAD, START, END, UNKNOWN], "int32"), (rows, 4))
     if 0 < options.no_repeat <= options.max_length:
-        log_probs = _ban_repeats(log_probs, written, position, options.no_repeat)
-    return log_probs
+        banned = ops.concatenate([banned, _followers(written, position, options.no_repeat)], axis=1)
+    cells = ops.reshape(ops.arange(rows)[:, None] * logits.shape[-1] + banned, (-1, 1))
+    flat = ops.scatter_update(ops.reshape(logits, (-1,)), cells, ops.full(ops.shape(cells)[:1], IMPOSSIBLE))
+    return ops.reshape(flat, ops.shape(logits))
 
 
-def _ban_repeats(log_probs: Tensor, written: Tensor, position: Tensor, size: int) -> Tensor:
-    """Bans each token that has already followed the latest `size - 1` tokens."""
+def _followers(written: Tensor, position: Tensor, size: int) -> Tensor:
+    """Each token that has already followed the latest `size - 1` tokens, among PADs."""
     starts = written.shape[-1] - size + 1
-    followers = written[..., size - 1 :]
+    followers = written[:, size - 1 :]
     for offset in range(size - 1):
         latest = ops.take(written, ops.maximum(position - size + 1 + offset, 0), axis=-1)
-        followers = ops.where(written[..., offset : offset + starts] == latest[..., None], followers, PAD)
-    followers = ops.reshape(followers, (-1, starts))
-    flat = ops.reshape(ops.arange(ops.shape(followers)[0])[:, None] * log_probs.shape[-1] + followers, (-1, 1))
-    banned = ops.scatter_update(ops.reshape(log_probs, (-1,)), flat, ops.full(ops.shape(flat)[:1], IMPOSSIBLE))
-    return ops.reshape(banned, ops.shape(log_probs))
+        followers = ops.where(written[:, offset : offset + starts] == latest[:, None], followers, PAD)
+    return followers
 
 
 def sharpen(log_probs: Tensor, options: SearchOptions) -> Tensor:

@@ -8,13 +8,13 @@ from keras import ops
 from captionzoo.zoo.contracts import Tensor
 
 
-def gumbel(seeds: Tensor, position: Tensor, beams: int, size: int, tokens: Tensor | None = None) -> Tensor:
-    """[inputs, beams, size] of noise that turns taking the best into drawing (the Gumbel-max trick).
+def gumbel(seeds: Tensor, position: Tensor, beams: int, size: int, tokens: Tensor) -> Tensor:
+    """Noise [inputs, beams, count] that turns taking the best of `tokens` into drawing (the Gumbel-max trick).
 
-    Given `tokens` [inputs, beams, count], it makes only theirs.
+    `size` is the vocabulary's.
     """
     stream = _scramble(_scramble(seeds) + position)[:, None, None]
-    cells = ops.arange(beams)[:, None] * size + (ops.arange(size) if tokens is None else tokens) + 1
+    cells = ops.arange(beams)[:, None] * size + tokens + 1
     bits = _scramble(ops.bitwise_xor(stream, _scramble(cells)))
     uniform = (ops.cast(_shift_right(bits, 9), "float32") + 0.5) / 2**23
     return -ops.log(-ops.log(uniform))

@@ -7,12 +7,11 @@ import keras
 from keras import ops
 
 from captionzoo.data_pipeline.vocabulary import END, PAD, START
-from captionzoo.decoding.constraints import IMPOSSIBLE, constrain, sharpen
+from captionzoo.decoding.constraints import IMPOSSIBLE, only_words, sharpen
 from captionzoo.decoding.noise import gumbel
 from captionzoo.decoding.options import SearchOptions
-from captionzoo.zoo.contracts import Batch, Generator, Tensor
-
-GROUP = 64
+from captionzoo.decoding.ranking import best_of_rows, in_whole_groups, take_rows
+from captionzoo.zoo.contracts import Batch, BeamLog, Generator, Tensor
 
 Step = Callable[[Any, Tensor, Tensor], tuple[Tensor, Any]]
 
@@ -22,6 +21,15 @@ class Hypotheses(NamedTuple):
 
     tokens: Tensor  # [inputs, beams, max_length + 1], PAD after the last word
     scores: Tensor  # [inputs, beams]
+
+
+class _Next(NamedTuple):
+    """What may follow each beam. Nothing is normalised but the few that are chosen, to spare passes over the logits."""
+
+    words: Tensor  # logits [inputs, beams, `size` and more]
+    ending: Tensor  # the logit of END [inputs, beams]
+    normalizer: Tensor  # a logit less this is a log-probability
+    size: int  # of the vocabulary
 
 
 class _Choice(NamedTuple):
@@ -51,78 +59,86 @@ def search(step: Step, cache: Any, options: SearchOptions, seeds: Tensor) -> Hyp
 
     def advance(position: Tensor, latest: Tensor, cache: Any, alive: Hypotheses, ended: Hypotheses) -> tuple:
         logits, cache = step(cache, latest, position)
-        log_probs = constrain(ops.log_softmax(ops.cast(logits, "float32")), alive.tokens, position, options)
+        logits = ops.cast(logits, "float32")
+        words = only_words(in_whole_groups(logits), alive.tokens, position, options)
+        ending = ops.where(position < options.min_length, IMPOSSIBLE, logits[..., END])
+        next_up = _Next(words, ending, _log_sum_exp(logits), logits.shape[-1])
         choose = _choose_samples if options.method == "sample" else _choose_beams
-        choice = choose(log_probs, alive.scores, position, options, seeds)
+        choice = choose(next_up, alive.scores, position, options, seeds)
 
         penalty = ops.cast(position + 1, "float32") ** options.length_penalty
         scores = ops.where(choice.ended_totals > IMPOSSIBLE / 2, choice.ended_totals / penalty, IMPOSSIBLE)
         best_scores, best = ops.top_k(ops.concatenate([ended.scores, scores], axis=1), options.beams)
-        ended = Hypotheses(_take_beams(ops.concatenate([ended.tokens, alive.tokens], axis=1), best), best_scores)
+        ended = Hypotheses(take_rows(ops.concatenate([ended.tokens, alive.tokens], axis=1), best), best_scores)
 
         # An input stops for good once no open beam is ahead of its worst ended one, whatever the others do.
         hopeful = ops.max(choice.totals, axis=1, keepdims=True) / penalty > best_scores[:, -1:]
         here = ops.arange(options.max_length + 1) == position
-        written = ops.where(here, choice.tokens[..., None], _take_beams(alive.tokens, choice.parents))
+        written = ops.where(here, choice.tokens[..., None], take_rows(alive.tokens, choice.parents))
         alive = Hypotheses(written, ops.where(hopeful, choice.totals, IMPOSSIBLE))
         if options.beams > 1 and options.method != "sample":
-            cache = keras.tree.map_structure(lambda leaf: _take_beams(leaf, choice.parents), cache)
-        return position + 1, choice.tokens, cache, alive, ended
+            cache = _follow_parents(cache, choice.parents)
+        return position + 1, ops.minimum(choice.tokens, next_up.size - 1), cache, alive, ended
 
     first = (ops.convert_to_tensor(0, "int32"), ops.full(shape, START, "int32"), cache, alive, ended)
     return ops.while_loop(unfinished, advance, first)[-1]
 
 
-def _choose_beams(
-    log_probs: Tensor, totals: Tensor, position: Tensor, options: SearchOptions, seeds: Tensor
-) -> _Choice:
-    size = log_probs.shape[-1]
-    candidates = ranks = totals[..., None] + log_probs
-    if options.method == "random-beam":
-        ranks = totals[..., None] + sharpen(log_probs, options) + gumbel(seeds, position, options.beams, size)
+def _choose_beams(next_up: _Next, totals: Tensor, position: Tensor, options: SearchOptions, seeds: Tensor) -> _Choice:
+    head_starts = totals - next_up.normalizer
+    ended_totals = end_ranks = head_starts + next_up.ending
+    if options.method == "beam":
+        word_totals, parents, words = best_of_rows(next_up.words, head_starts, options.beams)
+        word_ranks = word_totals
+    else:
+        ranks = _shaped_draws(next_up, position, options, seeds)
+        end_ranks = totals + ranks[..., END]
+        not_ending = ops.where(ops.arange(ranks.shape[-1]) == END, IMPOSSIBLE, ranks)
+        word_ranks, parents, words = best_of_rows(not_ending, totals, options.beams)
+        logits = take_rows(ops.reshape(next_up.words, (ops.shape(seeds)[0], -1)), parents * ranks.shape[-1] + words)
+        word_totals = take_rows(head_starts, parents) + logits
+    is_last = position == options.max_length
+    # An ending counts if it is among the best of words and endings together.
+    rivals = ops.concatenate([word_ranks, end_ranks], axis=1)
+    ends = is_last | (ops.sum(ops.cast(rivals[:, None] > end_ranks[..., None], "int32"), axis=-1) < options.beams)
+    word_totals = ops.where(is_last | (word_ranks < IMPOSSIBLE / 2), IMPOSSIBLE, word_totals)
+    return _Choice(parents, words, word_totals, ops.where(ends, ended_totals, IMPOSSIBLE))
 
-    def flat(scores: Tensor) -> Tensor:
-        return ops.reshape(scores, (-1, options.beams * size))
 
-    # One search over words and endings together: with at most one ending a beam, twice the beams holds enough words.
-    top_ranks, top = _top_k(flat(ranks), 2 * options.beams)
-    ends = ranks[..., END] >= top_ranks[:, options.beams - 1, None]
-    word_ranks, order = ops.top_k(ops.where(top % size == END, IMPOSSIBLE, top_ranks), options.beams)
-    words = ops.take_along_axis(top, order, axis=1)
-    word_totals = ops.where(word_ranks > IMPOSSIBLE / 2, ops.take_along_axis(flat(candidates), words, 1), IMPOSSIBLE)
-    return _Choice(words // size, words % size, word_totals, ops.where(ends, candidates[..., END], IMPOSSIBLE))
-
-
-def _choose_samples(
-    log_probs: Tensor, totals: Tensor, position: Tensor, options: SearchOptions, seeds: Tensor
-) -> _Choice:
-    beams, size = log_probs.shape[1:]
-    if 0 < options.top_k < size:  # noise for a whole large vocabulary would cost as much as the model's step
-        found = _top_k(ops.reshape(log_probs, (-1, size)), options.top_k)
-        best, allowed = (ops.reshape(each, (-1, beams, options.top_k)) for each in found)
-        drawn = ops.argmax(sharpen(best, options) + gumbel(seeds, position, beams, size, allowed), axis=-1)
+def _choose_samples(next_up: _Next, totals: Tensor, position: Tensor, options: SearchOptions, seeds: Tensor) -> _Choice:
+    _, beams, width = next_up.words.shape
+    if 0 < options.top_k < next_up.size:  # noise for a whole large vocabulary would cost as much as the model's step
+        each_beam = ops.reshape(next_up.words, (-1, 1, width))
+        logits, _, allowed = best_of_rows(each_beam, ops.zeros_like(each_beam[..., 0]), options.top_k)
+        logits, allowed = (ops.reshape(each, (-1, beams, options.top_k)) for each in (logits, allowed))
+        logits = ops.concatenate([logits, next_up.ending[..., None]], axis=-1)
+        allowed = ops.concatenate([allowed, ops.full_like(allowed[..., :1], END)], axis=-1)
+        drawn = ops.argmax(sharpen(logits, options) + gumbel(seeds, position, beams, next_up.size, allowed), axis=-1)
         tokens = ops.take_along_axis(allowed, drawn[..., None], axis=-1)[..., 0]
     else:
-        tokens = ops.argmax(sharpen(log_probs, options) + gumbel(seeds, position, beams, size), axis=-1)
-    totals = totals + ops.take_along_axis(log_probs, tokens[..., None], axis=-1)[..., 0]
-    parents = ops.broadcast_to(ops.arange(options.beams), ops.shape(tokens))
-    ends = tokens == END
+        logits = next_up.words
+        tokens = drawn = ops.argmax(_shaped_draws(next_up, position, options, seeds), axis=-1)
+    ends = (tokens == END) | (position == options.max_length)
+    logit = ops.where(ends, next_up.ending, ops.take_along_axis(logits, drawn[..., None], axis=-1)[..., 0])
+    totals = totals + logit - next_up.normalizer
+    parents = ops.broadcast_to(ops.arange(beams), ops.shape(tokens))
     return _Choice(parents, tokens, ops.where(ends, IMPOSSIBLE, totals), ops.where(ends, totals, IMPOSSIBLE))
 
 
-def _top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`ops.top_k` for long rows, where it is slow. The best scores lie in the groups with the best maxima."""
-    groups = -(-scores.shape[-1] // GROUP)
-    if groups <= count:
-        return ops.top_k(scores, count)
-    filled = ops.pad(scores, ((0, 0), (0, groups * GROUP - scores.shape[-1])), constant_values=float("-inf"))
-    grouped = ops.reshape(filled, (-1, groups, GROUP))
-    _, best_groups = ops.top_k(ops.max(grouped, axis=-1), count)
-    best, places = ops.top_k(ops.reshape(_take_beams(grouped, best_groups), (-1, count * GROUP)), count)
-    return best, ops.take_along_axis(best_groups, places // GROUP, axis=1) * GROUP + places % GROUP
+def _shaped_draws(next_up: _Next, position: Tensor, options: SearchOptions, seeds: Tensor) -> Tensor:
+    """A rank for every token, the ending too, such that taking the best is drawing."""
+    tokens = ops.arange(next_up.words.shape[-1])
+    logits = ops.where(tokens == END, next_up.ending[..., None], next_up.words)
+    return sharpen(logits, options) + gumbel(seeds, position, options.beams, next_up.size, tokens)
 
 
-def _take_beams(per_beam: Tensor, chosen: Tensor) -> Tensor:
-    """[inputs, beams, ...] indexed by [inputs, picks], as one gather of whole rows."""
-    inputs, beams, *rest = ops.shape(per_beam)
-    return ops.take(ops.reshape(per_beam, (-1, *rest)), ops.arange(inputs)[:, None] * beams + chosen, axis=0)
+def _log_sum_exp(logits: Tensor) -> Tensor:
+    """`ops.logsumexp` also guards against infinities, which keeps XLA from its fast kernels."""
+    highest = ops.max(logits, axis=-1)
+    return highest + ops.log(ops.sum(ops.exp(logits - highest[..., None]), axis=-1))
+
+
+def _follow_parents(cache: Any, parents: Tensor) -> Any:
+    if isinstance(cache, BeamLog):
+        return cache._replace(writers=take_rows(cache.writers, parents))
+    return keras.tree.map_structure(lambda leaf: take_rows(leaf, parents), cache)

@@ -1,12 +1,16 @@
 """What the loop, the decoder and the run folder may ask of a model."""
 
 from dataclasses import asdict
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 
 Tensor = Any
 Batch = dict[str, Tensor]
+
+# The search reads logits in groups. A `step` may fill up the last one, which spares the search a copy.
+GROUP = 64
+NO_SUCH_TOKEN = -4e9  # below even a banned token's logit
 
 
 class ZooModel(keras.Model):
@@ -48,11 +52,20 @@ class ZooModel(keras.Model):
         """`from_config` has built the model already."""
 
 
+class BeamLog(NamedTuple):
+    """A cache that is only added to. When beams change places, the search moves `writers` and not the entries."""
+
+    entries: Any  # per input
+    writers: Tensor  # [inputs, beams, length]: which beam wrote each entry of this beam's past
+
+
 class Generator(ZooModel):
     """Turns an input into tokens.
 
     Memory and context are per input and are never tiled or reordered; only the cache is per beam.
     """
+
+    updates_cache_in_place = True  # which only XLA can do
 
     def encode(self, inputs: Batch) -> Any:
         """Returns the memory."""
@@ -66,7 +79,7 @@ class Generator(ZooModel):
         raise NotImplementedError
 
     def prefill(self, memory: Any, beams: int, length: int) -> tuple[Any, Any]:
-        """Returns the context that every step reads, and an empty cache with leaves shaped [inputs, beams, ...]."""
+        """Returns the context that every step reads, and an empty cache: a BeamLog, or leaves [inputs, beams, ...]."""
         raise NotImplementedError
 
     def step(self, context: Any, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:

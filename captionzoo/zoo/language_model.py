@@ -11,7 +11,7 @@ from keras import ops
 
 from captionzoo.zoo.changes import KernelChange
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
-from captionzoo.zoo.layers import MASKED, project
+from captionzoo.zoo.layers import MASKED, project, write_at
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,6 @@ class Prompt(NamedTuple):
 
 class LanguageModel(Generator):
     """Its inputs are `prompt` and `prompt_positions`. A row may hold several prompts: the nth text sees the nth."""
-
-    updates_cache_in_place = True  # which only XLA can do
 
     def __init__(self, config: LanguageConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
@@ -146,9 +144,7 @@ class LanguageModel(Generator):
         newest = ops.cast(newest, self.compute_dtype)
         if cache is None:
             return newest
-        if self.updates_cache_in_place:
-            return ops.slice_update(cache, ops.stack([0, 0, 0, positions[0, 0], 0]), newest)
-        return ops.where(ops.arange(cache.shape[3])[:, None] == positions[0, 0], newest, cache)
+        return write_at(cache, newest, 3, positions[0, 0], self.updates_cache_in_place)
 
     def attend(self, queries: Tensor, *seen: Seen) -> Tensor:
         """One softmax over everything seen. Takes split heads and returns them joined."""

@@ -3,19 +3,41 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
-from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.contracts import GROUP, NO_SUCH_TOKEN, Tensor
 
 MASKED = -3e4  # far below any score, and still finite in float16
+FEW_BEAMS = 12  # up to here, attending to every beam's entries through a mask is faster than gathering one's own
 
 
 def small_normal() -> keras.initializers.Initializer:
     return keras.initializers.TruncatedNormal(stddev=0.02)
 
 
+class LayerNormalization(keras.layers.LayerNormalization):
+    """Keras's, in half the kernels."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        wide = ops.cast(inputs, "float32")
+        centred = wide - ops.mean(wide, axis=-1, keepdims=True)
+        normed = centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + self.epsilon)
+        return ops.cast(normed * self.gamma + self.beta, self.compute_dtype)
+
+
 def layer_norm() -> keras.Layer:
-    return keras.layers.LayerNormalization(epsilon=1e-5)
+    return LayerNormalization(epsilon=1e-5)
+
+
+def write_at(cache: Tensor, newest: Tensor, axis: int, position: Tensor, in_place: bool) -> Tensor:
+    """Along `axis`, the cache is a row of blocks of `newest`'s size. This replaces the one at `position`."""
+    axes, size = range(len(cache.shape)), newest.shape[axis]
+    if in_place:
+        return ops.slice_update(cache, ops.stack([position * size if each == axis else 0 for each in axes]), newest)
+    here = ops.reshape(ops.arange(cache.shape[axis]) // size == position, [-1 if each == axis else 1 for each in axes])
+    repeats = [cache.shape[axis] // size if each == axis else 1 for each in axes]
+    return ops.where(here, newest if size == 1 else ops.tile(newest, repeats), cache)
 
 
 def project(inputs: Tensor, kernel: Tensor) -> Tensor:
@@ -45,7 +67,16 @@ class TiedEmbedding(keras.Layer):
     def __init__(self, vocabulary_size: int, width: int) -> None:
         super().__init__()
         self.table = self.add_weight((vocabulary_size, width), small_normal(), name="table", autocast=False)
+        self.frozen: Tensor | None = None
         self.built = True
+
+    def freeze(self) -> None:
+        """For a table that will not change again. A transposed copy, in whole groups, decodes twice as fast."""
+        words, width = self.table.shape
+        kernel = np.zeros((width + 1, words + -words % GROUP), "float32")
+        kernel[:width, :words] = self.table.numpy().T
+        kernel[width, words:] = NO_SUCH_TOKEN  # a bias; added apart, it would cost another pass over the logits
+        self.frozen = ops.convert_to_tensor(kernel)
 
     def call(self, tokens: Tensor) -> Tensor:
         return ops.cast(ops.take(self.table, tokens, axis=0), self.compute_dtype)
@@ -53,6 +84,11 @@ class TiedEmbedding(keras.Layer):
     def logits(self, hidden: Tensor, shortlist: Tensor | None = None) -> Tensor:
         rows = ops.cast(self.table, self.compute_dtype) if shortlist is None else self(shortlist)
         return project(hidden, ops.transpose(rows))
+
+    def next_logits(self, hidden: Tensor) -> Tensor:
+        if self.frozen is None:
+            return self.logits(hidden)
+        return project(ops.concatenate([hidden, ops.ones_like(hidden[..., :1])], axis=-1), self.frozen)
 
 
 def split_heads(joined: Tensor, heads: int) -> Tensor:
@@ -107,21 +143,37 @@ class SelfAttention(Residual):
         self.query_key_value = Linear(3 * width)
 
     def call(self, hidden: Tensor, visible: Tensor | None = None) -> Tensor:
-        queries, keys, values = ops.split(split_heads(self.query_key_value(self.norm(hidden)), 3 * self.heads), 3, 1)
+        queries, keys, values = self._project(hidden)
         return self.add(hidden, attend(queries, keys, values, visible))
 
-    def step(self, hidden: Tensor, cache: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        # hidden: [inputs, beams, width]; cache: [inputs, beams, 2 * heads, length, head_width], keys before values
-        inputs, beams, _, length, head_width = ops.shape(cache)
-        parts = ops.reshape(self.query_key_value(self.norm(hidden)), (inputs, beams, 3 * self.heads, 1, head_width))
-        query, newest = ops.split(parts, [self.heads], axis=2)
-        cache = ops.where(ops.arange(length)[:, None] == position, newest, cache)
-        keys, values = ops.split(cache, 2, axis=2)
-        # With one query a beam, multiplying and summing beats hundreds of tiny matrix products.
-        scores = ops.sum(query * head_width**-0.5 * keys, axis=-1)
-        weights = ops.softmax(ops.where(ops.arange(length) <= position, scores, ops.cast(MASKED, scores.dtype)))
-        mixed = ops.sum(weights[..., None] * values, axis=-2)
-        return self.add(hidden, ops.reshape(mixed, ops.shape(hidden))), cache
+    def step(
+        self, hidden: Tensor, entries: list[Tensor], slots: Tensor, position: Tensor, in_place: bool
+    ) -> tuple[Tensor, list[Tensor]]:
+        # hidden: [inputs, beams, width]; keys: [inputs, heads, head_width, length * beams]; values: the last two swapped
+        # slots: [inputs, beams, length], where each beam's own past lies among those; -1 for what is yet to come
+        query, key, value = self._project(hidden)
+        beams = hidden.shape[1]
+        keys = write_at(entries[0], ops.swapaxes(key, 2, 3), 3, position, in_place)
+        values = write_at(entries[1], value, 2, position, in_place)
+        if beams <= FEW_BEAMS:
+            own = ops.repeat(slots, beams, axis=-1) == ops.arange(keys.shape[-1])
+            mixed = attend(query, ops.swapaxes(keys, 2, 3), values, own[:, None])
+        else:
+            pasts = (_take_slots(each, slots) for each in (ops.swapaxes(keys, 2, 3), values))
+            query = ops.reshape(ops.swapaxes(query, 1, 2), (-1, self.heads, 1, query.shape[-1]))
+            mixed = attend(query, *pasts, ops.reshape(slots >= 0, (-1, 1, 1, slots.shape[-1])))
+        return self.add(hidden, ops.reshape(mixed, ops.shape(hidden))), [keys, values]
+
+    def _project(self, hidden: Tensor) -> list[Tensor]:
+        return ops.split(split_heads(self.query_key_value(self.norm(hidden)), 3 * self.heads), 3, 1)
+
+
+def _take_slots(entries: Tensor, slots: Tensor) -> Tensor:
+    """[inputs, heads, slots, head_width] to [inputs * beams, heads, length, head_width]."""
+    inputs, heads, count, head_width = ops.shape(entries)
+    starts = ops.reshape(ops.arange(inputs * heads) * count, (inputs, 1, heads, 1))
+    taken = ops.take(ops.reshape(entries, (-1, head_width)), starts + ops.maximum(slots, 0)[:, :, None], axis=0)
+    return ops.reshape(taken, (-1, heads, slots.shape[-1], head_width))
 
 
 class CrossAttention(Residual):

@@ -6,7 +6,7 @@ from typing import Any
 from keras import ops
 
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
-from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.contracts import BeamLog, Tensor
 from captionzoo.zoo.layers import Composite, CrossAttention, FeedForward, SelfAttention, TiedEmbedding
 
 
@@ -25,11 +25,6 @@ class DecoderBlock(Composite):
 
     def call(self, hidden: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
         return self.feed_forward(self.to_memory(self.to_text(hidden, visible), self.to_memory.read(memory)))
-
-    def step(self, hidden: Tensor, keys_values: list[Tensor], cache: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        hidden, cache = self.to_text.step(hidden, cache, position)
-        # An input's beams stand where its words stand in training, so they share one copy of its memory.
-        return self.feed_forward(self.to_memory(hidden, keys_values)), cache
 
 
 def visible_within_text(positions: Tensor) -> Tensor:
@@ -54,15 +49,22 @@ class TransformerCaptioner(Captioner):
             hidden = block(hidden, memory, visible)
         return hidden
 
-    def prefill(self, memory: Tensor, beams: int, length: int) -> tuple[Any, Any]:
-        heads = self.config.heads
-        empty = ops.zeros((ops.shape(memory)[0], beams, 2 * heads, length, self.config.width // heads), memory.dtype)
-        return [block.to_memory.read(memory) for block in self.decoder], [empty for _ in self.decoder]
+    def prefill(self, memory: Tensor, beams: int, length: int) -> tuple[Any, BeamLog]:
+        inputs, heads = ops.shape(memory)[0], self.config.heads
+        values = ops.zeros((inputs, heads, length * beams, self.config.width // heads), memory.dtype)
+        entries = [[ops.swapaxes(values, 2, 3), values] for _ in self.decoder]
+        log = BeamLog(entries, ops.zeros((inputs, beams, length), "int32"))
+        return [block.to_memory.read(memory) for block in self.decoder], log
 
-    def step(self, context: Any, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:
-        hidden = self.words(tokens) + self.places(position)
-        new_cache = []
-        for block, keys_values, block_cache in zip(self.decoder, context, cache, strict=True):
-            hidden, block_cache = block.step(hidden, keys_values, block_cache, position)
-            new_cache.append(block_cache)
-        return self.logits(hidden), new_cache
+    def step(self, context: Any, cache: BeamLog, tokens: Tensor, position: Tensor) -> tuple[Tensor, BeamLog]:
+        _, beams, length = cache.writers.shape
+        places = ops.arange(length)
+        writers = ops.where(places == position, ops.arange(beams)[:, None], cache.writers)
+        slots = ops.where(places <= position, places * beams + writers, -1)
+        hidden, entries = self.words(tokens) + self.places(position), []
+        for block, keys_values, past in zip(self.decoder, context, cache.entries, strict=True):
+            hidden, past = block.to_text.step(hidden, past, slots, position, self.updates_cache_in_place)
+            # An input's beams stand where its words stand in training, so they share one copy of its memory.
+            hidden = block.feed_forward(block.to_memory(hidden, keys_values))
+            entries.append(past)
+        return self.next_logits(hidden), BeamLog(entries, writers)

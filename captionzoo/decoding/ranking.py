@@ -1,0 +1,30 @@
+"""Finds the best few of many scores without sorting them: they lie in the groups with the best maxima."""
+
+from keras import ops
+
+from captionzoo.zoo.contracts import GROUP, NO_SUCH_TOKEN, Tensor
+
+
+def in_whole_groups(scores: Tensor) -> Tensor:
+    if not (missing := -scores.shape[-1] % GROUP):
+        return scores
+    return ops.concatenate([scores, ops.full((*ops.shape(scores)[:-1], missing), NO_SUCH_TOKEN)], axis=-1)
+
+
+def best_of_rows(scores: Tensor, head_starts: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The best sums of `scores` [inputs, rows, whole groups] and `head_starts` [inputs, rows], their rows and columns."""
+    _, rows, width = scores.shape
+    groups = width // GROUP
+    maxima = ops.max(ops.reshape(scores, (-1, rows, groups, GROUP)), axis=-1) + head_starts[..., None]
+    _, best_groups = ops.top_k(ops.reshape(maxima, (-1, rows * groups)), min(count, rows * groups))
+    finalists = take_rows(ops.reshape(scores, (-1, rows * groups, GROUP)), best_groups)
+    finalists += take_rows(head_starts, best_groups // groups)[..., None]
+    best, places = ops.top_k(ops.reshape(finalists, (-1, best_groups.shape[1] * GROUP)), count)
+    cells = take_rows(best_groups, places // GROUP) * GROUP + places % GROUP
+    return best, cells // width, cells % width
+
+
+def take_rows(rows: Tensor, chosen: Tensor) -> Tensor:
+    """[inputs, rows, ...] indexed by [inputs, picks], as one gather of whole rows."""
+    inputs, count, *rest = ops.shape(rows)
+    return ops.take(ops.reshape(rows, (-1, *rest)), ops.arange(inputs)[:, None] * count + chosen, axis=0)
