@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-headline
 
 demo: .venv/.installed
 	$(BIN)/captionzoo demo
@@ -14,9 +14,12 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.installed-peers
-	$(if $(DATA),,$(error Name Flickr8k's folder: make bench DATA=path))
-	$(BIN)/python benchmarks/training.py "$(DATA)"
+bench: BENCH_OPTIONS := --results bench-results.jsonl
+bench-headline: BENCH_OPTIONS := --headline
+bench bench-headline:
+	$(if $(DATA),,$(error Name Flickr8k's folder: make $@ DATA=path))
+	@$(MAKE) --no-print-directory .venv/.installed-peers >&2
+	@$(BIN)/python -m benchmarks.speed "$(DATA)" $(BENCH_OPTIONS) $(if $(EMOTION),--emotion "$(EMOTION)")
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -1,20 +1,12 @@
-"""Trains the three captioners on equal budgets, from scratch and on frozen SigLIP, and prints a table of each kind.
+"""Trains the three captioners on equal budgets, from scratch and on frozen SigLIP, and scores the test split.
 
-python benchmarks/architectures.py scores FLICKR8K RUNS   # trains into RUNS, or resumes; scores the test split
-python benchmarks/architectures.py speed FLICKR8K         # needs an idle machine
+python benchmarks/architectures.py FLICKR8K RUNS   # trains into RUNS, or resumes
 """
 
-import statistics
 import sys
-import time
-from contextlib import closing
 from pathlib import Path
 
 import captionzoo
-from captionzoo.data_pipeline.loader import Feed
-from captionzoo.hardware import tune_xla
-from captionzoo.trainers.sitting import build_learner
-from captionzoo.training import plan_job
 
 STEPS = 1500
 SOURCES = {
@@ -31,20 +23,6 @@ def scores(model: str, source: str, data: str, runs: str) -> str:
     return f"{figures['token_accuracy']:.1%} | {figures['bleu4']:.1f} | {figures['cider']:.1f}"
 
 
-def speed(model: str, source: str, data: str) -> str:
-    """Real captions a second, input included. The median passes over the steps that compile."""
-    request, job = plan_job(model, data, **SOURCES[source])
-    learner, rates = build_learner(request, job), []
-    with closing(Feed(job.training_batches, 0, workers=0)) as feed:
-        for _ in range(50):
-            began = time.perf_counter()
-            sums = learner.step([next(feed) for _ in range(request.training.accumulate)], 1e-4)
-            rates.append(sums.examples / (time.perf_counter() - began))
-    return f"{statistics.median(rates[10:]):,.0f}"
-
-
 if __name__ == "__main__":
-    tune_xla()
-    measure = {"scores": scores, "speed": speed}[sys.argv[1]]
     for row in ROWS:
-        print(f"| `{row[0]}` | {row[1]} | {measure(*row, *sys.argv[2:])} |", flush=True)
+        print(f"| `{row[0]}` | {row[1]} | {scores(*row, *sys.argv[1:])} |", flush=True)

@@ -1,6 +1,8 @@
 """Times contestants side by side. Each has a process of its own, so no library's threads or flags touch another's."""
 
 import json
+import os
+import pkgutil
 import resource
 import statistics
 import sys
@@ -9,10 +11,16 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import partial
 from multiprocessing import get_context
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
+
+import psutil
 
 ROUNDS = 5
+RESULTS_VARIABLE = "BENCH_RESULTS"  # names a file that gets every line too
 REST_SECONDS = 0.05  # lets the last contestant's threads stop spinning
 
 
@@ -29,6 +37,7 @@ class Result:
     set_up_seconds: float  # imports and loading
     first_call_seconds: float
     warm_up_seconds: float
+    set_up_megabytes: float
     peak_megabytes: float
     answer: Any
 
@@ -54,36 +63,62 @@ def contest(work: str, unit: str, contestants: Mapping[str, Callable[[], Entry]]
     return results
 
 
+def late(name: str, *arguments: Any, **options: Any) -> Callable[[], Any]:
+    """A call of "module:function" in this package. Only the process that makes it imports that module."""
+    return partial(_call, name, arguments, options)
+
+
+def wanted(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns or ["*"])
+
+
 def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def ratio(work: str, against: str, ours: Result, theirs: Iterable[Result]) -> None:
     """Against the peer's fastest setting."""
-    line = {"work": work, "against": against, "ratio": round(ours.rate / max(each.rate for each in theirs), 2)}
-    print(json.dumps(line), flush=True)
+    report(work, against, ours.rate / max(each.rate for each in theirs))
+
+
+def report(work: str, against: str, times: float) -> None:
+    _write({"work": work, "against": against, "ratio": round(times, 2)}, sys.stdout)
 
 
 def detail(**facts: Any) -> None:
     """Everything but the ratios goes to standard error."""
     rounded = json.loads(json.dumps(facts), parse_float=lambda text: float(f"{float(text):.4g}"))
-    print(json.dumps(rounded), file=sys.stderr, flush=True)
+    _write(rounded, sys.stderr)
+
+
+def _write(line: dict[str, Any], stream: TextIO) -> None:
+    print(json.dumps(line), file=stream, flush=True)
+    with Path(os.environ.get(RESULTS_VARIABLE, os.devnull)).open("a") as results:
+        print(json.dumps(line), file=results)
+
+
+def _call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return pkgutil.resolve_name(f"{__package__}.{name}")(*arguments, **options)
 
 
 _entry: Entry  # in a contestant's process
 
 
-def _enter(set_up: Callable[[], Entry]) -> tuple[float, float, float]:
+def _enter(set_up: Callable[[], Entry]) -> tuple[float, float, float, float]:
     global _entry
     began = time.perf_counter()
     _entry = set_up()
-    ready = time.perf_counter()
+    ready, megabytes = time.perf_counter(), psutil.Process().memory_info().rss / 2**20
     _entry.work()
     called = time.perf_counter()
     for _ in range(_entry.warm_up_calls):
         _entry.work()
-    return ready - began, called - ready, time.perf_counter() - called
+    return ready - began, called - ready, time.perf_counter() - called, megabytes
 
 
 def _turn(seconds: float) -> float:
@@ -95,4 +130,4 @@ def _turn(seconds: float) -> float:
 
 
 def _leave() -> tuple[float, Any]:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, _entry.answer()
+    return peak_megabytes(), _entry.answer()

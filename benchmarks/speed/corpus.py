@@ -1,0 +1,41 @@
+"""Inputs for the benchmarks: Flickr8k as plain files and captions, however it was given, and samples of it."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from captionzoo.captions.data import open_data
+from captionzoo.captions.task import BACKBONE_THUMBNAIL
+
+Item = TypeVar("Item")
+
+
+class Photo(NamedTuple):
+    path: Path
+    captions: list[str]
+    split: str
+
+
+def photos(data: Path, *splits: str) -> list[Photo]:
+    prepared, found = open_data(data, {}, BACKBONE_THUMBNAIL), []
+    for split in map(prepared.split, splits):
+        pairs = zip(prepared.pictures(split.pictures), split.references(), strict=True)
+        found += [Photo(picture.path, captions, split.name) for picture, captions in pairs]
+    return found
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """So many, taken at even distances."""
+    return [items[int((place + 0.5) * len(items) / count)] for place in range(count)]
+
+
+def write_photos(table: Path, chosen: Iterable[Photo]) -> Path:
+    rows = ((photo.path, caption, photo.split) for photo in chosen for caption in photo.captions)
+    return write_table(table, ("image", "caption", "split"), rows)
+
+
+def write_table(table: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
+    with table.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([columns, *rows])
+    return table

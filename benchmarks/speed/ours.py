@@ -1,0 +1,168 @@
+"""Our side of the training and text contests."""
+
+import atexit
+import copy
+import itertools
+import os
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.speed.contest import Entry
+from benchmarks.speed.corpus import spread
+from benchmarks.speed.handover import LEARNING_RATE, Batch, Sample
+from captionzoo.checkpoints.run_folder import Description, Run
+from captionzoo.checkpoints.weights import weight_arrays
+from captionzoo.compiling import use_compile_cache
+from captionzoo.data_pipeline.batches import CaptionBatches
+from captionzoo.data_pipeline.loader import Batches, Feed
+from captionzoo.data_pipeline.packing import BatchPlan, pack_texts
+from captionzoo.hardware import tune_xla
+from captionzoo.trainers.job import Job, Request
+from captionzoo.trainers.sitting import build_learner
+from captionzoo.training import plan_job
+
+PADDED_BATCH, PADDED_LENGTH = 128, 24  # longer captions, about 1 in 100, are cut
+PADDED_STEPS, PACKED_STEPS = 3, 6
+WARM_UP_STEPS = 30  # enough to meet every shape
+
+
+def planned(model: str, data: Path, **settings: Any) -> tuple[Request, Job]:
+    """As `train` begins."""
+    tune_xla()
+    use_compile_cache()
+    return plan_job(model, data, **settings)
+
+
+def hand_over_captioner(model: str, data: Path, folder: Path) -> None:
+    request, job = planned(model, data, precision="float32")
+    batches, count = job.training_batches, PACKED_STEPS * request.training.accumulate
+    epoch = _epoch(batches)
+    commonest = statistics.mode(map(_size, epoch))  # one shape, so that a peer compiles once and for exactly that
+    samples = {
+        "padded": [[_padded_batch(batches, np.random.default_rng(seed))] for seed in range(PADDED_STEPS)],
+        "same": _in_steps([batch for batch in epoch if _size(batch) == commonest][:count], request),
+        "typical": _in_steps(_typical(epoch, count), request),
+    }
+    _hand_over(model, request, job, folder, samples)
+
+
+def hand_over_text_model(model: str, data: Path, folder: Path, steps: int) -> None:
+    request, job = planned(model, data, precision="float32")
+    batches = _typical(_epoch(job.training_batches), steps * request.training.accumulate)
+    _hand_over(model, request, job, folder, {"same": _in_steps(batches, request)})
+
+
+def training(
+    model: str, data: Path, *, stock_flags: bool = False, abreast: bool = True, packed: bool = True, **settings: Any
+) -> Entry:
+    """What `train` does between validations, input included. Its answer is the examples in a step."""
+    if stock_flags:
+        os.environ["XLA_FLAGS"] = ""
+    request, job = planned(model, data, **settings)
+    learner, examples = build_learner(request, job), []
+    learner.abreast = learner.abreast if abreast else 1
+    feed = Feed(job.training_batches if packed else _a_row_for_each_caption(job.training_batches, request), 0, None)
+    atexit.register(feed.close)
+
+    def step() -> float:
+        examples.append(learner.step([next(feed) for _ in range(request.training.accumulate)], LEARNING_RATE).examples)
+        return examples[-1]
+
+    return Entry(step, lambda: statistics.mean(examples), WARM_UP_STEPS)
+
+
+def training_on_same_batches(model: str, data: Path, folder: Path) -> Entry:
+    learner, sample = build_learner(*planned(model, data)), Sample.load(folder, "same")
+    steps = tf.nest.map_structure(tf.constant, sample.steps)
+    return Entry(lambda: sum(learner.step(batches, LEARNING_RATE).examples for batches in steps), warm_up_calls=1)
+
+
+def eager_training(model: str, data: Path, folder: Path) -> Entry:
+    """Our model in a plain float32 loop, on an ordinary loader's batches."""
+    request, job = plan_job(model, data)
+    network, config = request.model_class.create(job.model_config), request.training
+    optimizer = keras.optimizers.AdamW(LEARNING_RATE, config.weight_decay, global_clipnorm=config.clip_norm)
+    coming = itertools.cycle(Sample.load(folder, "padded").steps)
+
+    def step() -> float:
+        [batch] = next(coming)
+        with tf.GradientTape() as tape:
+            outputs = network(batch | job.constants, training=True)
+            sums = job.loss(outputs, batch, smoothing=config.label_smoothing, training=True)
+            loss = sums.loss / sums.count
+        optimizer.apply(tape.gradient(loss, network.trainable_weights), network.trainable_weights)
+        return float(sums.examples)
+
+    return Entry(step, lambda: PADDED_BATCH)
+
+
+def classifier(folder: Path) -> Callable[[Sequence[str]], list[list[float]]]:
+    from captionzoo import EmotionClassifier
+
+    loaded = EmotionClassifier.load(folder)
+    return lambda texts: [[found.scores[label] for label in loaded.labels] for found in loaded.classify(texts)]
+
+
+def meme_writer(folder: Path) -> Callable[[Sequence[tuple[str, str, str]]], list[str]]:
+    from captionzoo import MemeCaptioner
+
+    loaded = MemeCaptioner.load(folder)
+    return lambda asked: [drafts[0].text for drafts in loaded.drafts(asked)]
+
+
+def _hand_over(name: str, request: Request, job: Job, folder: Path, samples: dict[str, list[list[Batch]]]) -> None:
+    model, rng = request.model_class.create(job.model_config), np.random.default_rng(0)
+    if job.initialize:
+        job.initialize(model)
+    for weight in model.trainable_weights:  # some start at zero, where a peer's mistake would not show
+        weight.assign_add(rng.normal(0, 0.005, weight.shape))
+    settings = map(asdict, (job.model_config, request.options, request.training))
+    run = Run(folder)
+    with run.claimed():
+        run.begin(Description(name, "small", "", {}, *settings, job.data_fingerprint, job.preprocessing))
+        run.save_best(weight_arrays(model))
+    for kind, steps in samples.items():
+        Sample(steps, model(steps[0][0] | job.constants).numpy()).save(folder, kind)
+
+
+def _epoch(batches: Batches) -> list[Batch]:
+    return [batches.batch(index) for index in range(batches.batches_per_epoch)]
+
+
+def _size(batch: Batch) -> int:
+    return sum(array.size for array in batch.values())
+
+
+def _typical(epoch: list[Batch], count: int) -> list[Batch]:
+    """Each length in the proportion that the epoch has."""
+    return spread(sorted(epoch, key=_size), count)
+
+
+def _in_steps(batches: list[Batch], request: Request) -> list[list[Batch]]:
+    size = request.training.accumulate
+    return [batches[start : start + size] for start in range(0, len(batches), size)]
+
+
+def _padded_batch(batches: CaptionBatches, rng: np.random.Generator) -> Batch:
+    """An ordinary loader's batch: (picture, caption) pairs, padded to one length."""
+    rows = batches.rows
+    chosen = rng.choice(len(rows.lengths), PADDED_BATCH)
+    texts = [[captions[rng.integers(len(captions))]] for captions in map(rows.captions, chosen)]
+    pictures = batches.source.varied(rows.pictures[chosen], rows.may_mirror[chosen], rng)
+    return pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1) | {"pictures": pictures}
+
+
+def _a_row_for_each_caption(batches: CaptionBatches, request: Request) -> CaptionBatches:
+    """With as many captions in a batch as before."""
+    rows, counts, config = copy.copy(batches.rows), np.diff(batches.rows.offsets), request.training
+    rows.pictures, rows.may_mirror = rows.pictures.repeat(counts), rows.may_mirror.repeat(counts)
+    rows.offsets, rows.lengths = np.arange(counts.sum() + 1), np.minimum(rows.caption_lengths, rows.max_tokens) + 1
+    size = config.batch_size * round(counts.mean())
+    return replace(batches, rows=rows, plan=BatchPlan(rows.lengths, size, config.buckets, config.seed))
