@@ -19,6 +19,8 @@ def export(run: str | Path, out: str | Path, **search: Any) -> dict[str, Any]:
     bundled = {"bundled": "caption"} | {f"bundled-{task}": task for task in TASKS}
     found = Run(BUNDLED / bundled[str(run)] if run in bundled else run)
     model, task = found.description.model, found.architecture.task
+    if task == "relevance":
+        raise UsageError("A scorer is not exported. Use its run as --scorer, or with captionzoo.ClipScorer.")
     if search and not issubclass(found.architecture.load(), Generator):
         raise UsageError(f"{model} writes no text, so it takes no decoding options.")
     check_destination(Path(out))

@@ -2,10 +2,16 @@
 
 import os
 import platform
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
 
 _flags_are_settled = False
 
@@ -44,6 +50,24 @@ def on_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
+@cache
+def lane_count() -> int:
+    """How many programs to run at once. Most kernels are too short to spread well over a CPU's cores."""
+    from loky import cpu_count
+
+    return 1 if on_gpu() else cpu_count()
+
+
+def abreast(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`map`, over the lanes."""
+    return list(_lanes().map(function, items) if len(items) > 1 else map(function, items))
+
+
+@cache
+def _lanes() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(lane_count())
+
+
 def fastest_precision() -> str:
     """A Keras dtype policy. Half precision is slower than float32 wherever it has to be emulated."""
     import tensorflow as tf
@@ -52,3 +76,7 @@ def fastest_precision() -> str:
         generation, _ = tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
         return "mixed_bfloat16" if generation >= 8 else "mixed_float16" if generation == 7 else "float32"
     return "mixed_bfloat16" if cpu_features.get("AVX512BF16") else "float32"
+
+
+def has_bfloat16() -> bool:
+    return fastest_precision() == "mixed_bfloat16"

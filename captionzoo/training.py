@@ -24,7 +24,15 @@ from captionzoo.zoo.registry import PRESETS, architecture
 log = logging.getLogger(__name__)
 
 # Each has a dataclass `Options`, `plan(request) -> Job` and `evaluate(run, data, split, ...) -> dict`.
-TASKS = {"caption": "captions.task", "emotion": "emotions.task", "meme": "memes.task", "post": "posts.task"}
+TASKS = {
+    "caption": "captions.task",
+    "emotion": "emotions.task",
+    "meme": "memes.task",
+    "post": "posts.task",
+    "relevance": "relevance.task",
+}
+BUNDLED_WRITER = "bundled-post"
+MEASURING = {"metrics", "sample", "judge", "judge_endpoint", "reasoned", "scorer", "encoder"}
 MIN_DEFAULT_STEPS = 300  # a preset's epochs over a few hundred pairs would be a handful of steps
 
 
@@ -125,9 +133,19 @@ def serve_input(
 
 
 def evaluate(run: str | Path, data: str | Path, split: str = "test", **options: Any) -> dict[str, Any]:
-    """Scores a run's best weights on one split of a source or prepared folder."""
-    found = Run(run)
-    return _task(found.architecture.task).evaluate(found, Path(data), split, **options)
+    """Scores a run's best weights on one split of a source or prepared folder. "bundled-post" is the default writer."""
+    found = Run.find(None, "post") if run == BUNDLED_WRITER else Run(run)
+    task = found.architecture.task
+    return _task(task).evaluate(found, Path(data), split, **options_for(task, options))
+
+
+def options_for(task: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Refuses those that are for measuring another task's models."""
+    if task == "post" and options.keys() - MEASURING - {"reading"}:
+        raise UsageError("A writer is evaluated as `post` draws from it, so it takes no decoding options.")
+    if task != "post" and (foreign := sorted(options.keys() & MEASURING)):
+        raise UsageError(f"--{foreign[0].replace('_', '-').removesuffix('s')} is for writers of posts. Leave it out.")
+    return options
 
 
 def plan_job(model: str, data: str | Path, preset: str = "small", **settings: Any) -> tuple[Request, Job]:

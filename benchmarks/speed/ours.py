@@ -103,10 +103,11 @@ def eager_training(model: str, data: Path, folder: Path) -> Entry:
     return Entry(step, lambda: PADDED_BATCH)
 
 
-def classifier(folder: Path) -> Callable[[Sequence[str]], list[list[float]]]:
+def classifier(folder: Path, fast: bool = False) -> Callable[[Sequence[str]], list[list[float]]]:
     from captionzoo import EmotionClassifier
 
-    loaded = EmotionClassifier.load(folder)
+    loaded = EmotionClassifier.load(folder, fast=fast)
+    loaded.by_length.compile_after = 0
     return lambda texts: [[found.scores[label] for label in loaded.labels] for found in loaded.classify(texts)]
 
 

@@ -4,6 +4,8 @@ MODEL-train  the small preset, both sides on the same length-bucketed batches, m
 MODEL-256    from texts to probabilities or memes: `EmotionClassifier.classify`, or `MemeCaptioner.drafts`
 MODEL-1      the same, a sentence at a time
 
+Our default is float32, so it also gets a ratio against PyTorch's float32; a work ending in "-fast" is our `fast=True`.
+These are steady states: a classifier is made to compile at once, where by default it would wait for 1,000 batches.
 The classifiers are untrained, and the GRU writes with the bundled weights. `--sides "*"` tries every setting.
 """
 
@@ -15,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.speed.contest import Entry, Result, detail, in_own_process, late, wanted
+from benchmarks.speed.contest import Entry, Result, detail, in_own_process, late, ratio, wanted
 from benchmarks.speed.corpus import spread
 from benchmarks.speed.handover import disagreement
 from benchmarks.speed.training import PRECISIONS, compare
@@ -51,6 +53,7 @@ def run(scratch: Path, emotion: Path, only: Sequence[str] = (), sides: Sequence[
         else:
             results = compare(work, "sentences", inference(model, data, folder, job, settings), sides, seconds=1)
             check_agreement(work, results)
+            compare_precisions(work, results)
 
 
 def inference(
@@ -65,6 +68,8 @@ def inference(
     chosen = spread(inputs, max(size, SINGLES))
     calls = [chosen[start : start + size] for start in range(0, len(chosen), size)]
     loaders = {"captionzoo": late(ours, folder)} | {name: late(theirs, folder, *how) for name, how in settings.items()}
+    if model != GRU:
+        loaders["captionzoo-fast"] = late(ours, folder, fast=True)
     return {name: partial(answering, load, calls) for name, load in loaders.items()}
 
 
@@ -78,11 +83,16 @@ def answering(load: Callable[[], Callable[[list[Any]], list[Any]]], calls: list[
     return Entry(work, lambda: answers, warm_up_calls=1)
 
 
+def compare_precisions(work: str, results: dict[str, Result]) -> None:
+    for suffix, against in (("", "pytorch-float32"), ("-fast", "pytorch")):
+        theirs = [result for name, result in results.items() if name.startswith(against)]
+        if theirs and (ours := results.get(f"captionzoo{suffix}")):
+            ratio(work + suffix, against, ours, theirs)
+
+
 def check_agreement(work: str, results: dict[str, Result]) -> None:
-    if not (ours := results.pop("captionzoo", None)):
-        return
-    for name, result in results.items():
-        mine, theirs = np.array(ours.answer), np.array(result.answer)
+    for name in sorted(results.keys() - {"captionzoo"}) if "captionzoo" in results else ():
+        mine, theirs = np.array(results["captionzoo"].answer), np.array(results[name].answer)
         error = float(np.mean(mine != theirs)) if work.startswith(GRU) else disagreement(mine, theirs)
         detail(work=work, row=name, disagreement=error)
         if not error <= MAX_DISAGREEMENT:

@@ -47,9 +47,9 @@ def compare(
     peers: dict[str, list[Result]] = {}
     for name, result in results.items():
         peers.setdefault(name.partition("-")[0], []).append(result)
-    for ours in peers.pop("captionzoo", []):
-        for peer, settings in peers.items():
-            ratio(work, peer, ours, settings)
+    for peer, settings in peers.items():
+        if peer != "captionzoo" and "captionzoo" in results:
+            ratio(work, peer, results["captionzoo"], settings)
     return results
 
 

@@ -18,7 +18,7 @@ from captionzoo.data_pipeline.pictures import PictureSource, load_square
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError
-from captionzoo.hardware import on_gpu
+from captionzoo.hardware import has_bfloat16, on_gpu
 from captionzoo.zoo.contracts import ZooModel
 
 
@@ -32,17 +32,17 @@ class Candidate:
 class Captioner:
     """A picture is a path, encoded bytes, a Pillow picture or an array. `search` options are SearchOptions' fields."""
 
-    def __init__(self, model: ZooModel, preprocessing: CaptionPreprocessing) -> None:
-        self.model, self.preprocessing = model, preprocessing
+    def __init__(self, model: ZooModel, preprocessing: CaptionPreprocessing, fast: bool = False) -> None:
+        self.model, self.preprocessing, self.fast = model, preprocessing, fast
         self.compiled = CompiledSearch(model, {"fourier": model.config.fourier()})
 
     @classmethod
-    def load(cls, run: str | Path | None = None) -> "Captioner":
-        """Loads a run's best weights; without a run, the bundled captioner."""
+    def load(cls, run: str | Path | None = None, *, fast: bool = False) -> "Captioner":
+        """Loads a run's best weights; without a run, the bundled captioner. `fast` lets a backbone use bfloat16."""
         found = Run.find(run, "caption")
         model = found.load_model()
         model.words.freeze()
-        return cls(model, CaptionPreprocessing.from_json(found.description.preprocessing))
+        return cls(model, CaptionPreprocessing.from_json(found.description.preprocessing), fast)
 
     def caption(self, picture: PictureSource, **search: Any) -> str:
         """The best caption for one picture."""
@@ -97,4 +97,7 @@ class Captioner:
         from captionzoo.pretrained.frozen import in_fixed_batches
 
         assert self.preprocessing.backbone
-        return in_fixed_batches(load_backbone(self.preprocessing.backbone), 16 if on_gpu() else 1, xla=False)
+        halved = self.fast and has_bfloat16()
+        backbone = load_backbone(self.preprocessing.backbone, "mixed_bfloat16" if halved else "float32")
+        # In float32 nearly all the time goes to matrix products, and compiling would only delay the first caption.
+        return in_fixed_batches(backbone, 16 if on_gpu() else 1, xla=halved and backbone.suits_xla)

@@ -1,17 +1,15 @@
 """Runs the shared search as one XLA program, at a few batch sizes so that little is ever compiled."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
-from loky import cpu_count
 
 from captionzoo.compiling import compiled
 from captionzoo.decoding.constraints import IMPOSSIBLE
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import Hypotheses, generate
-from captionzoo.hardware import on_gpu
+from captionzoo.hardware import abreast, lane_count, on_gpu
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 
 BATCH_SIZES = (1, 8, 32)
@@ -21,22 +19,18 @@ Found = list[tuple[np.ndarray, float]]  # an input's tokens and scores, best fir
 
 
 class CompiledSearch:
-    """On a CPU, a small model's kernels are too short to spread over cores, so small batches are searched abreast.
-
-    Each also stops as soon as its own texts have ended.
-    """
+    """On a CPU, small batches are searched abreast, and each stops as soon as its own texts have ended."""
 
     def __init__(self, model: Generator, constants: Batch) -> None:
         self.model, self.constants = model, constants
         self.program = cache(self._compile)
-        self._sizes, self._abreast = (BATCH_SIZES, 1) if on_gpu() else (CPU_BATCH_SIZES, cpu_count())
-        self._lanes = ThreadPoolExecutor(self._abreast)
+        self._sizes = BATCH_SIZES if on_gpu() else CPU_BATCH_SIZES
 
     def __call__(self, inputs: dict[str, np.ndarray], options: SearchOptions, seeds: np.ndarray) -> list[Found]:
         search = partial(self._search, self.program(options), inputs, seeds)
-        size = next((size for size in self._sizes[1:] if size * self._abreast >= len(seeds)), self._sizes[-1])
+        size = next((size for size in self._sizes[1:] if size * lane_count() >= len(seeds)), self._sizes[-1])
         parts = [np.arange(start, min(start + size, len(seeds))) for start in range(0, len(seeds), size)]
-        return [found for part in (self._lanes.map if len(parts) > 1 else map)(search, parts) for found in part]
+        return [found for part in abreast(search, parts) for found in part]
 
     def _search(
         self, program: Callable[..., Hypotheses], inputs: dict[str, np.ndarray], seeds: np.ndarray, rows: np.ndarray

@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     saving.add_argument("--out", type=Path, metavar="FILE", help="also write a .csv or .jsonl file")
     saving.add_argument("--sidecars", action="store_true", help="write a .txt beside each picture that has none")
     parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
+    parser.add_argument("--fast", action="store_true", help="run a frozen backbone in bfloat16, if this machine has it")
     add_json_option(parser)
     add_search_options(parser)
 
@@ -96,7 +97,7 @@ def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple
     from captionzoo.captions.captioner import Captioner
     from captionzoo.captions.looks import draw_looks
 
-    captioner = Captioner.load(arguments.run)
+    captioner = Captioner.load(arguments.run, fast=arguments.fast)
     for path, candidates in _caption_readable(captioner, paths, search):
         yield path, _show(arguments, path, candidates[: arguments.n], alone=arguments.pictures == [path])
         if arguments.looks:

@@ -12,7 +12,7 @@ def in_whole_groups(scores: Tensor) -> Tensor:
 
 
 def best_of_rows(scores: Tensor, head_starts: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The best sums of `scores` [inputs, rows, whole groups] and `head_starts` [inputs, rows], their rows and columns."""
+    """The best sums of `scores` [inputs, rows, width] and `head_starts` [inputs, rows], with their rows and columns."""
     _, rows, width = scores.shape
     groups = width // GROUP
     maxima = ops.max(ops.reshape(scores, (-1, rows, groups, GROUP)), axis=-1) + head_starts[..., None]

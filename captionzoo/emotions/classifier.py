@@ -9,8 +9,10 @@ from keras import ops
 
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.labelled import check_texts
-from captionzoo.emotions.inputs import TextInputs, by_length
-from captionzoo.zoo.contracts import ZooModel
+from captionzoo.emotions.by_length import ByLength
+from captionzoo.emotions.inputs import TextInputs
+from captionzoo.hardware import has_bfloat16
+from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
 
 
 @dataclass(frozen=True)
@@ -22,16 +24,25 @@ class Emotion:
 class EmotionClassifier:
     """Labels sentences with a trained run."""
 
-    def __init__(self, model: ZooModel, inputs: TextInputs, labels: list[str]) -> None:
+    def __init__(self, model: ZooModel, inputs: TextInputs, labels: list[str], fast: bool = False) -> None:
         self.model, self.inputs, self.labels = model, inputs, labels
-        self.pretrained_weights = inputs.pretrained_weights()
+        weights = model.absorb_changes(inputs.pretrained_weights())
+        dtype = "bfloat16" if fast and has_bfloat16() else "float32"
+        self.pretrained_weights = {name: ops.cast(weights.pop(name), dtype) for name in list(weights)}
+        self.by_length = ByLength(self._softmax, self.pretrained_weights, model.config.max_tokens)
+        if fast:
+            self.by_length.compile_after = 0
+            model.autocast = False  # or Keras would widen those weights again
 
     @classmethod
-    def load(cls, run: str | Path | None = None) -> "EmotionClassifier":
-        """Loads a run's best weights; without a run, the bundled classifier."""
+    def load(cls, run: str | Path | None = None, *, fast: bool = False) -> "EmotionClassifier":
+        """Loads a run's best weights; without a run, the bundled classifier.
+
+        `fast` is for many thousands of texts: it compiles at once, and lets a pretrained encoder use bfloat16.
+        """
         found = Run.find(run, "emotion")
         model, stored = found.load_model(), found.description.preprocessing
-        return cls(model, TextInputs.from_json(model.config, stored), stored["labels"])
+        return cls(model, TextInputs.from_json(model.config, stored), stored["labels"], fast)
 
     def classify(self, texts: str | Iterable[str]) -> list[Emotion]:
         """One result for each text. Of a long text, the first `max_tokens` are read."""
@@ -41,8 +52,10 @@ class EmotionClassifier:
 
     def probabilities(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, labels]"""
-        rows = self.inputs.tokenize(texts)
-        return by_length(lambda batch: ops.softmax(self.model(batch)), rows, self.pretrained_weights)
+        return self.by_length(self.inputs.tokenize(texts))
+
+    def _softmax(self, batch: Batch) -> Tensor:
+        return ops.softmax(self.model(batch))
 
     def _emotion(self, probabilities: np.ndarray) -> Emotion:
         order = np.argsort(-probabilities, kind="stable")

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 from zipfile import BadZipFile
@@ -13,15 +14,14 @@ from keras import ops
 from tqdm import tqdm
 
 from captionzoo.data_pipeline.labelled import tidy
-from captionzoo.data_pipeline.sentence_batches import pad_tokens
 from captionzoo.data_pipeline.vocabulary import UNKNOWN, Vocabulary
+from captionzoo.emotions.by_length import ByLength
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.text_encoders import TextEncoder
 from captionzoo.storage import cache_folder, replacing
 
 log = logging.getLogger(__name__)
 
-INFERENCE_BATCH = 32
 VECTORS_VERSION = 1  # raise it when a frozen encoder's vectors change
 VECTORS_PER_FILE = 2048
 
@@ -57,8 +57,7 @@ class TextInputs:
         """Computed once and kept in the cache, a file at a time, so that an interruption loses little."""
         folder = cache_folder() / "sentence-vectors"
         folder.mkdir(parents=True, exist_ok=True)
-        weights: dict[str, Any] = {}
-        vectors = []
+        encode, vectors = None, []
         for start in tqdm(range(0, len(rows), VECTORS_PER_FILE), "Sentence vectors", disable=None, leave=False):
             chunk = rows[start : start + VECTORS_PER_FILE]
             key = json.dumps([VECTORS_VERSION, self.to_json()["encoder"]["revision"], chunk])
@@ -67,8 +66,9 @@ class TextInputs:
                 with np.load(path) as stored:
                     vectors.append(stored["vectors"])
             except (OSError, ValueError, EOFError, BadZipFile):
-                weights = weights or self.pretrained_weights()
-                vectors.append(by_length(self.config.vectors, chunk, weights).astype("float16"))
+                encode = encode or ByLength(self.config.vectors, self.pretrained_weights(), self.config.max_tokens)
+                encode.compile_after = sys.maxsize  # or a resumed run would get other last bits
+                vectors.append(encode(chunk).astype("float16"))
                 with replacing(path) as scratch:
                     np.savez(scratch, vectors=vectors[-1])
         return np.concatenate(vectors)
@@ -78,14 +78,3 @@ class TextInputs:
             return self.reader.encode(text)
         ids = self.reader.encode(text) or [UNKNOWN]
         return ids[: self.config.max_tokens], len(ids) > self.config.max_tokens
-
-
-def by_length(function: Callable[[dict[str, Any]], Any], rows: list[list[int]], weights: dict[str, Any]) -> np.ndarray:
-    """Applies a function of batches to rows of like length together. Uncompiled, so any shape costs nothing."""
-    order = np.argsort([len(row) for row in rows])
-    outputs = []
-    for start in tqdm(range(0, len(rows), INFERENCE_BATCH), unit="batch", disable=None, leave=False, delay=2):
-        chosen = [rows[index] for index in order[start : start + INFERENCE_BATCH]]
-        batch = {name: ops.convert_to_tensor(array) for name, array in pad_tokens(chosen, len(chosen[-1])).items()}
-        outputs.append(np.asarray(function(batch | weights)))
-    return np.concatenate(outputs)[np.argsort(order)]

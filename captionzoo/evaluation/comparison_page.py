@@ -17,6 +17,7 @@ from captionzoo.storage import replacing
 
 MARK = '<meta name="generator" content="captionzoo compare">'
 CURVES = {"validation_loss": "Validation loss", "validation_accuracy": "Validation token accuracy"}
+COLOURS = ("#2563eb", "#d97706", "#059669", "#db2777", "#7c3aed", "#0891b2", "#65a30d", "#78716c")
 VEIL_GREY, VEIL_OPACITY = 150, 205  # of 255; grey shows on dark and bright pictures alike
 
 
@@ -59,17 +60,13 @@ def check_destination(out: Path) -> None:
 
 def write_page(out: Path, source: str, entries: list[Entry], examples: list[Example], search: dict[str, Any]) -> None:
     leader = max(entries, key=lambda entry: entry.figures["cider"])
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    templates.filters |= {"photo": lambda pixels: _address(Image.fromarray(pixels), "jpeg"), "veil": _veil}
-    page = templates.get_template("comparison.html.jinja").render(
-        mark=MARK,
-        source=source,
+    publish(
+        out,
+        "comparison.html.jinja",
+        title=f"Captioners on {source}",
         entries=entries,
         examples=examples,
         search=search,
-        resamples=RESAMPLES,
         leader=leader.figures,
         gaps=[
             (each.figures, interval(leader.cider_draws - each.cider_draws)) for each in entries if each is not leader
@@ -80,6 +77,15 @@ def write_page(out: Path, source: str, entries: list[Entry], examples: list[Exam
         },
         charts=[chart for key in CURVES if (chart := _chart(key, entries))],
     )
+
+
+def publish(out: Path, template: str, **content: Any) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters |= {"photo": lambda pixels: _address(Image.fromarray(pixels), "jpeg"), "veil": _veil}
+    templates.filters["shown"] = lambda value, form: form.format(value)
+    page = templates.get_template(template).render(mark=MARK, colours=COLOURS, resamples=RESAMPLES, **content)
     out.parent.mkdir(parents=True, exist_ok=True)
     check_destination(out)
     with replacing(out) as scratch:

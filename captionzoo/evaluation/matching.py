@@ -65,6 +65,13 @@ def read_predictions(
     return predictions
 
 
+def find_picture(name: str, table: Path, images: str | Path | None = None) -> Path:
+    """In `images`; or else from the table's folder, as a batch names it, or from here, as `caption` does."""
+    path = Path(name.replace("\\", "/"))
+    places = [Path(images, path), Path(images, path.name)] if images else [table.parent / path, path]
+    return next(filter(os.path.isfile, places), places[0])
+
+
 def group_references(records: Iterable[Record]) -> list[Reference]:
     """Leaves out what `prepare` would: broken rows, and captions that are empty or repeat one for the same picture."""
     references: dict[tuple, Reference] = {}

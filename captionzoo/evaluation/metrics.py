@@ -53,8 +53,13 @@ def resampled_metrics(captions: Sequence[str], references: Sequence[Sequence[str
 
     The draws depend only on the number of pictures, so two systems' results can be subtracted draw by draw.
     """
-    statistics, rng = _statistics(*_as_words(captions, references)), np.random.default_rng(0)
-    return _scores(np.array([rng.choice(statistics, len(statistics)).mean(axis=0) for _ in range(RESAMPLES)]).T)
+    return _scores(resampled_means(_statistics(*_as_words(captions, references))).T)
+
+
+def resampled_means(values: np.ndarray) -> np.ndarray:
+    """The mean of each bootstrap draw. The draws depend only on the number of values."""
+    rng = np.random.default_rng(0)
+    return np.array([rng.choice(values, len(values)).mean(axis=0) for _ in range(RESAMPLES)])
 
 
 def interval(draws: np.ndarray) -> list[float]:

@@ -7,7 +7,14 @@ from typing import Any
 
 from captionzoo.data_pipeline.readers import read_records
 from captionzoo.errors import UserError
-from captionzoo.evaluation.matching import Prediction, Reference, group_references, match, read_predictions
+from captionzoo.evaluation.matching import (
+    Prediction,
+    Reference,
+    find_picture,
+    group_references,
+    match,
+    read_predictions,
+)
 from captionzoo.evaluation.metrics import caption_metrics
 from captionzoo.storage import write_json
 
@@ -16,21 +23,27 @@ log = logging.getLogger(__name__)
 
 def score(
     predictions: str | Path,
-    references: str | Path,
+    references: str | Path | None = None,
     *,
     split: str | None = None,
     coco: str | Path | None = None,
     reading: dict[str, Any] | None = None,
+    clipscore: bool = False,
+    scorer: str | Path | None = None,
+    images: str | Path | None = None,
     **table_options: Any,
 ) -> dict[str, Any]:
     """The metrics, with counts of the predictions that are `unmatched` and of the pictures `missing` a prediction.
 
     `coco` is a new file for the matched predictions as COCO results. `reading` holds `ReadOptions` for the references,
-    and `table_options` are those of `read_predictions`.
+    and `table_options` are those of `read_predictions`. CLIPScore, by the model `scorer`, is added if asked for, and is
+    all that there is without references. It needs the pictures, which may lie in the folder `images`.
     """
     if coco and Path(coco).exists():
         raise UserError(f"{coco} exists already. Name another file as --coco.")
     written = read_predictions(Path(predictions), **table_options)
+    if references is None:
+        return {"pictures": len(written)} | _clipscore(written, Path(predictions), images, scorer)
     known = _read_references(references, reading or {})
     pairs, unmatched = match(written, known)
     if not pairs:
@@ -49,12 +62,27 @@ def score(
     if "train" in splits and len(splits) > 1:
         log.warning("These scores mix training pictures with held-out ones. Choose with --split.")
 
+    fit = _clipscore(list(pairs.values()), Path(predictions), images, scorer) if clipscore else {}
     if coco:
         Path(coco).parent.mkdir(parents=True, exist_ok=True)
         write_json(Path(coco), [_coco_result(reference, each) for reference, each in pairs.items()])
     captions, wanted = [each.caption for each in pairs.values()], [reference.captions for reference in pairs]
     counts = {"pictures": len(pairs), "unmatched": len(unmatched), "missing": len(missing)}
-    return counts | caption_metrics(captions, wanted, with_control=True)
+    return counts | caption_metrics(captions, wanted, with_control=True) | fit
+
+
+def _clipscore(
+    written: list[Prediction], table: Path, images: str | Path | None, scorer: str | Path | None
+) -> dict[str, Any]:
+    pictures = [find_picture(each.image, table, images) for each in written]
+    for each, picture in zip(written, pictures, strict=True):
+        if not picture.is_file():
+            raise UserError(f'{each.place}: CLIPScore needs the picture "{each.image}". Pass its folder as --images.')
+    from captionzoo.evaluation.clipscore import ClipScorer
+
+    model = ClipScorer(scorer)
+    scores = model.scores(pictures, [each.caption for each in written])
+    return {"clipscore": float(scores.mean()), "clipscore_model": model.name}
 
 
 def _read_references(source: str | Path, reading: dict[str, Any]) -> list[Reference]:

@@ -1,9 +1,13 @@
 """Runs a pretrained language model on this machine, through the shared search."""
 
+from collections.abc import Callable
+
 import numpy as np
+from keras import ops
 
 from captionzoo.checkpoints.compiled import CompiledSearch
 from captionzoo.checkpoints.run_folder import Run
+from captionzoo.compiling import compiled
 from captionzoo.data_pipeline.vocabulary import PAD
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UserError
@@ -11,9 +15,10 @@ from captionzoo.posts.packed import pack_prompts
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import Checkpoint, open_checkpoint
 from captionzoo.zoo.contracts import Tensor
-from captionzoo.zoo.language_model import LanguageConfig
+from captionzoo.zoo.language_model import LanguageConfig, Prompt
 
-PROMPT_LENGTHS = (96, 256, 640, 2560)  # each is compiled once
+PROMPT_LENGTHS = (96, 256, 384, 640, 2560)  # each is compiled once
+ENDING_LENGTHS = (48, 80, 256)
 
 
 def open_run(run: Run) -> tuple[Checkpoint, LanguageConfig, dict[str, np.ndarray]]:
@@ -46,3 +51,23 @@ class LocalModel:
         length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
         [found] = self.search(pack_prompts([[prompt]], length) | inputs, options, np.array([seed % 2**31], "int32"))
         return [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]
+
+    def after(self, start: list[int]) -> Callable[[list[int]], np.ndarray]:
+        """Reads `start` once. Returns a function from the tokens that follow it to the logits of the next."""
+        model, frozen = self.search.model, self.search.constants
+
+        def read_start(inputs: dict[str, Tensor]) -> Prompt:
+            return model.encode(inputs | frozen)._replace(frozen={})
+
+        def read_ending(memory: Prompt, tokens: Tensor, positions: Tensor, last: Tensor) -> Tensor:
+            logits = model.score(memory._replace(frozen=frozen), tokens, positions)[0]
+            return ops.take(logits, last, axis=0)  # XLA would compile a slice anew for each place
+
+        memory, program = compiled(read_start)(pack_prompts([[start]], len(start))), compiled(read_ending)
+
+        def next_logits(ending: list[int]) -> np.ndarray:
+            ending = ending[-ENDING_LENGTHS[-1] :]
+            length = next(length for length in ENDING_LENGTHS if length >= len(ending))
+            return program(memory, *pack_prompts([[ending]], length).values(), np.array(len(ending) - 1)).numpy()
+
+        return next_logits

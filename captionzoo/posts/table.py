@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MIN_WORDS = 10
 POST_NAMES = ("post", "caption", "text", "tweet", "message")
+VOICE_NAMES = ("voice", "personality")
+MIN_SAMPLED = 5  # of a voice; a rarer one would shrink an even sample to nothing
 MIN_BRANDS = 10  # with fewer, holding out whole brands would hold out too much
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}'’-]*")
 # Capitalised words in a row, unless they open a sentence.
@@ -38,12 +40,13 @@ class Example:
     post: str
     brand: str = ""
     split: str | None = None
+    picture: Path | None = None
 
 
 def read_examples(
-    source: Path, held_out: float, describe: Callable[[Path], str], **reading: str
+    source: Path, held_out: float, describe: Callable[[Path], str], by_voice: bool = True, **reading: str
 ) -> dict[str, list[Example]]:
-    """The examples of each split. A repeated post counts once."""
+    """The examples of each split. A repeated post counts once. `by_voice` draws test brands from every voice."""
     by_post, dropped = dict[str, Example](), Counter[str]()
     for row, folder, named_split in _rows(source, **reading):
         too_long = len(row.values["post"]) > MAX_CHARACTERS
@@ -56,12 +59,30 @@ def read_examples(
         except UserError as error:
             raise UserError(f"{row.place}: {error}") from error
         split = split_named(row.values["split"], row.place) or named_split
-        by_post[post] = Example(brief, post, row.values["brand"].casefold(), split)
+        picture = folder / row.values["image"] if row.values["image"] else None
+        by_post[post] = Example(brief, post, row.values["brand"].casefold(), split, picture)
     left_out = "".join(f"; {count:,} {reason}" for reason, count in dropped.most_common())
     if not by_post:
         raise UserError(f"{source} holds no usable post{left_out}. A post needs {MIN_WORDS} English words or more.")
     log.info("Posts: %s kept%s.", f"{len(by_post):,}", left_out)
-    return _split(_with_voices(list(by_post.values())), held_out)
+    return _split(_with_voices(list(by_post.values())), held_out, by_voice)
+
+
+def shuffled(examples: list[Example]) -> list[Example]:
+    """In an order that only the posts decide."""
+    return sorted(examples, key=lambda each: hashlib.sha256(each.post.encode()).digest())
+
+
+def even_sample(examples: list[Example], count: int) -> list[Example]:
+    """At most `count`, and as many of each voice as of any other. The voices take turns."""
+    by_voice = defaultdict(list)
+    for example in shuffled(examples):
+        by_voice[example.brief.voice].append(example)
+    enough = min(MIN_SAMPLED, max(map(len, by_voice.values()), default=0))
+    if rare := [voice for voice, own in by_voice.items() if len(own) < enough]:
+        log.warning("Too few posts to sample in these voices: %s.", ", ".join(rare))
+    turns = zip(*(own for own in by_voice.values() if len(own) >= enough), strict=False)
+    return [each for at, turn in enumerate(turns) if not at or (at + 1) * len(turn) <= count for each in turn][:count]
 
 
 def gist(prose: str) -> str:
@@ -86,7 +107,7 @@ def _rows(
         raise UsageError("--clean does not apply to a table of posts, whose tags a writer must learn.")
     columns = {
         "post": Column(POST_NAMES, "--text-column", text_column),
-        "voice": Column(("voice", "personality"), "--label-column", label_column, required=False),
+        "voice": Column(VOICE_NAMES, "--label-column", label_column, required=False),
         "split": Column(("split",), "--split-column", split_column, required=False),
         "image": replace(optional_column("image"), names=("image", "picture", "photo", "file_name")),
         **{name: optional_column(name) for name in ("about", "scene", "entities", "brand")},
@@ -133,7 +154,7 @@ def _with_voices(examples: list[Example]) -> list[Example]:
     return [replace(each, brief=replace(each.brief, voice=each.brief.voice or voices[each.brand])) for each in examples]
 
 
-def _split(examples: list[Example], held_out: float) -> dict[str, list[Example]]:
+def _split(examples: list[Example], held_out: float, by_voice: bool) -> dict[str, list[Example]]:
     """Splits that the table lacks are drawn from training: whole brands if there are many, or else posts."""
     free = [each for each in examples if each.split in (None, "train")]
     by_brand = len({each.brand for each in free}) >= MIN_BRANDS
@@ -146,7 +167,20 @@ def _split(examples: list[Example], held_out: float) -> dict[str, list[Example]]
     groups = sorted(set(map(group, free)))
     count = max(int(held_out * len(groups)), by_brand and held_out > 0)
     drawn = {each: split for turn, split in enumerate(wanted) for each in groups[turn * count : (turn + 1) * count]}
+    if by_brand and by_voice and count and "test" in wanted:
+        voices = defaultdict[bytes, Counter[str]](Counter)
+        for each in free:
+            voices[group(each)][each.brief.voice] += 1
+        rest = {each: voices[each].most_common(1)[0][0] for each in groups[count:]}
+        drawn = dict.fromkeys(groups[:count], "validation") | dict.fromkeys(_test_brands(rest, held_out), "test")
     by_split: dict[str, list[Example]] = {split: [] for split in SPLITS}
     for each in examples:
         by_split[drawn.get(group(each), "train") if each.split in (None, "train") else each.split].append(each)
     return by_split
+
+
+def _test_brands(voices: dict[bytes, str], held_out: float) -> Iterator[bytes]:
+    """A share of each voice's brands, and at least one, unless that would leave none to learn the voice from."""
+    for voice in set(voices.values()):
+        brands = [brand for brand in voices if voices[brand] == voice]
+        yield from brands[1 : 1 + max(round(held_out * len(brands)), 1)]

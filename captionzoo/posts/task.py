@@ -2,24 +2,29 @@
 
 import hashlib
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
+from tqdm import tqdm
 
-from captionzoo.checkpoints.run_folder import Run
+from captionzoo.checkpoints.run_folder import BUNDLED, Run
 from captionzoo.errors import UsageError, UserError
 from captionzoo.hardware import fastest_precision
+from captionzoo.posts.audit import agreed
+from captionzoo.posts.brief import Brief
 from captionzoo.posts.describers import load_describer, remembering
 from captionzoo.posts.guarantees import faults, finish
+from captionzoo.posts.judges import CORPUS_DIGESTS, digests, load_judge, packed, refuse_shared_lessons, unpacked
+from captionzoo.posts.maker import PostMaker
+from captionzoo.posts.measuring import Measured, Measurer, Written
 from captionzoo.posts.mending import split_closing_hashtags
 from captionzoo.posts.packed import PackedPairs, Pair
 from captionzoo.posts.prompts import hide_links, tuned_messages
-from captionzoo.posts.table import Example, read_examples
-from captionzoo.posts.writers import load_writer
+from captionzoo.posts.table import Example, even_sample, read_examples, shuffled
+from captionzoo.posts.writers import DRAFTS, Writer, load_writer
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import open_checkpoint
 from captionzoo.pretrained.subwords import Subwords
@@ -38,6 +43,7 @@ class Options:
     selective: bool = True  # prompts leave out absent attributes, or else give them as None
     held_out: float = 0.05  # the share for validation, and for test, where the table gives none
     describer: str = ""  # for rows with a picture, as `post --describer`
+    audit: str = ""  # a judge, as `audit --judge`; training posts that it gives another voice are dropped
 
     def __post_init__(self) -> None:
         if self.held_out >= 0.5:
@@ -55,53 +61,116 @@ def plan(request: Request) -> Job:
     if not config.tuned_layers:
         raise UsageError("tuned_layers must be 1 or more.")
 
-    splits = _read(request.data, options, request.reading)
-    pairs, held_out = (
+    splits = _read(request.data, options, request.reading, request.resumed)
+    lessons = agreed(splits["train"], load_judge(options.audit)) if options.audit else splits["train"]
+    pairs, validation = (
         _tokenize(examples, checkpoint.subwords, options.selective, config.max_tokens)
-        for examples in (splits["train"], _sample(splits["validation"], MAX_VALIDATION))
+        for examples in (lessons, shuffled(splits["validation"])[:MAX_VALIDATION])
     )
     if not pairs:
         raise UserError(f"{request.data} has no training posts of up to {config.max_tokens} tokens (max_tokens).")
     precision = safe_precision(fastest_precision() if training.precision == "auto" else training.precision)
+    seen = _seen(request.start_from) | digests(each.post for each in lessons)
+    origin = {"data": str(request.data.resolve()), "reading": request.reading, "seen": packed(seen)}
     return Job(
         model_config=config,
-        preprocessing={"writer": asdict(checkpoint.files)},
-        data_fingerprint=hashlib.sha256(repr((pairs, held_out)).encode()).hexdigest(),
+        preprocessing={"writer": asdict(checkpoint.files)} | origin,
+        data_fingerprint=hashlib.sha256(repr((pairs, validation)).encode()).hexdigest(),
         loss=next_token_loss,
         training_batches=PackedPairs(pairs, training.batch_size, training.seed),
-        validation_batches=PackedPairs(held_out, training.batch_size, 0) if held_out else None,
+        validation_batches=PackedPairs(validation, training.batch_size, 0) if validation else None,
         examples="posts",
         constants=checkpoint.weights(keras.DTypePolicy(precision).compute_dtype),
     )
 
 
-def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = None, **search: Any) -> dict[str, Any]:
-    """On a sample of briefs: how many drafts pass the guarantees, and how many briefs get one that does."""
-    if search:
-        raise UsageError("A writer is evaluated as `post` draws from it, so it takes no decoding options.")
-    examples = _sample(_read(data, Options(**run.description.options), reading or {})[split], EVALUATED)
+def evaluate(
+    run: Run, data: Path, split: str, reading: dict[str, Any] | None = None, sample: int = EVALUATED, **measuring: Any
+) -> dict[str, Any]:
+    """Measures the posts that the writer gives for a sample of briefs. `measuring` are the arguments of `Measurer`."""
+    measurer = measurer_for([run], measuring)
+    examples = chosen_briefs(held_out(run, data, split, reading or {}), sample, data, split)
+    return {"split": split, "briefs": len(examples)} | measure_run(run, examples, measurer)[1].figures
+
+
+def measurer_for(runs: list[Run], measuring: dict[str, Any]) -> Measurer:
+    """With a judge that may report on these writers."""
+    measurer = Measurer(**measuring)
+    for run in runs if "voice" in measurer.metrics else ():
+        refuse_shared_lessons(measurer.judge, _seen(run), f"those that {run.name} learned from")
+        if run.description.options.get("audit") == measurer.judge.name:
+            log.warning("This judge chose the posts that %s learned from, so it favours that writer.", run.name)
+    return measurer
+
+
+def held_out(run: Run, data: Path, split: str, reading: dict[str, Any]) -> list[Example]:
+    """A table without splits is all test, unless the run was trained on it."""
+    stored, seen = run.description.preprocessing, _seen(run)
+    reading = reading or (stored["reading"] if stored.get("data") == str(data.resolve()) else {})
+    splits = _read(data, Options(**run.description.options), reading, run)
+    if split != "test":
+        return splits[split]
+    everything = [each for side in splits.values() for each in side]
+    new = {each.post for each in everything if seen.isdisjoint(digests([each.post]))}
+    if seen and len(new) == len(everything) and not any(each.split for each in everything):
+        return everything
+    brands = {each.brand for each in splits["train"]}
+    if len(brands) > 1 and (shared := brands & {each.brand for each in splits["test"]}):
+        log.warning("%d test brands are in training too, so this says little about new brands.", len(shared))
+    return [each for each in splits["test"] if each.post in new]
+
+
+def chosen_briefs(examples: list[Example], sample: int, data: Path, split: str) -> list[Example]:
+    if sample < 1:
+        raise UsageError("The sample must be of 1 brief or more.")
     if not examples:
-        raise UserError(f"{data} has no posts in its {split} split. Name another with --split.")
-    writer = load_writer(run.folder)
-    passing = [
-        [not faults(finish(draft, each.brief), each.brief) for draft in writer.write(each.brief, 8, seed=0)]
-        for each in examples
-    ]
-    return {
-        "split": split,
-        "briefs": len(examples),
-        "drafts_passing": float(np.sum([sum(drafts) for drafts in passing]) / (8 * len(passing))),
-        "briefs_answered": float(np.mean([any(drafts) for drafts in passing])),
-    }
+        raise UserError(f"{data} has no unseen posts in its {split} split. Name another with --split.")
+    return even_sample(examples, sample)
 
 
-def _read(source: Path, options: Options, reading: dict[str, Any]) -> dict[str, list[Example]]:
+def measure_run(run: Run, examples: list[Example], measurer: Measurer) -> tuple[list[Written], Measured]:
+    written, last_resorts = write_posts(load_writer(run.folder), examples)
+    measured = measurer.measure(written)
+    passing = [sum(not faults(finish(draft, each.brief), each.brief) for draft in each.drafts) for each in written]
+    measured.add("drafts_passing", ((count, DRAFTS) for count in passing))
+    measured.add("briefs_answered", ((count > 0, 1) for count in passing))
+    measured.add("last_resorts", ((each, 1) for each in last_resorts))
+    return written, measured
+
+
+def write_posts(writer: Writer, examples: list[Example]) -> tuple[list[Written], list[bool]]:
+    """Each brief's best post, as `post` gives it, with the first round of drafts; and whether it is a last resort."""
+    written, last_resorts = [], []
+    for each in tqdm(examples, "Writing", unit="post", disable=None, leave=False):
+        recorder = _Recorder(writer)
+        [post] = PostMaker(writer=recorder).answer(each.brief, n=1)
+        written.append(Written(each.brief, post.caption, each.post, each.picture, recorder.rounds[0]))
+        last_resorts.append(post.last_resort)
+    return written, last_resorts
+
+
+@dataclass
+class _Recorder:
+    writer: Writer
+    rounds: list[list[str]] = field(default_factory=list)
+
+    def write(self, brief: Brief, count: int, seed: int) -> list[str]:
+        self.rounds.append(self.writer.write(brief, count, seed))
+        return self.rounds[-1]
+
+
+def _read(source: Path, options: Options, reading: dict[str, Any], run: Run | None) -> dict[str, list[Example]]:
+    """A run keeps the rule of splitting that it began with, or its test posts could be ones that it learned."""
     describe = remembering(cache(lambda: load_describer(options.describer or None)), options.describer)
-    return read_examples(source, options.held_out, describe, **reading)
+    by_voice = run is None or "seen" in run.description.preprocessing or run.folder.parent == BUNDLED
+    return read_examples(source, options.held_out, describe, by_voice, **reading)
 
 
-def _sample(examples: list[Example], count: int) -> list[Example]:
-    return sorted(examples, key=lambda each: hashlib.sha256(each.post.encode()).digest())[:count]
+def _seen(run: Run | None) -> set[bytes]:
+    """Digests of the posts that it was trained on."""
+    if run and run.folder.parent == BUNDLED:
+        return unpacked(CORPUS_DIGESTS.read_text("ascii"))
+    return unpacked(run.description.preprocessing.get("seen", "")) if run else set()
 
 
 def _tokenize(examples: list[Example], subwords: Subwords, selective: bool, max_tokens: int) -> list[Pair]:

@@ -11,6 +11,7 @@ VOICES: dict[str, tuple[str, ...]] = {
     "ruggedness": ("outdoorsy", "tough"),
     NOTICE: ("plain", "clear", "considerate"),
 }
+PERSONALITIES = tuple(voice for voice in VOICES if voice != NOTICE)
 
 
 def find_voice(name: str) -> str:

@@ -36,11 +36,7 @@ class LocalWriter:
 
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
         messages = self.messages(brief)
-        prompt = self.model.subwords.prompt(messages)
-        tokens = SHORT_POST * (1 if len(brief.about) <= SHORT_LINE else 2)
-        options = SearchOptions(
-            "sample", DRAFTS, max_length=tokens, no_repeat=8, temperature=TEMPERATURE, top_k=40, top_p=0.95
-        )
+        prompt, options = self.model.subwords.prompt(messages), sampling(brief)
         rounds = math.ceil(count / DRAFTS)
         answers = [each for turn in range(rounds) for each in self.model.answer(prompt, options, seed * rounds + turn)]
         return restore_links(without_copies([text for text, ended in answers[:count] if ended], messages), brief)
@@ -54,6 +50,13 @@ class EndpointWriter:
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
         messages = self.messages(brief)
         return restore_links(without_copies(self.endpoint.chat(messages, count=count, seed=seed), messages), brief)
+
+
+def sampling(brief: Brief, drafts: int = DRAFTS) -> SearchOptions:
+    tokens = SHORT_POST * (1 if len(brief.about) <= SHORT_LINE else 2)
+    return SearchOptions(
+        "sample", drafts, max_length=tokens, no_repeat=8, temperature=TEMPERATURE, top_k=40, top_p=0.95
+    )
 
 
 def load_writer(

@@ -13,7 +13,7 @@ from captionzoo.data_pipeline.augment import augment
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.errors import UserError
-from captionzoo.hardware import fastest_precision, on_gpu
+from captionzoo.hardware import fastest_precision, lane_count, on_gpu
 from captionzoo.pretrained.backbones import explaining_mismatch, load_backbone
 from captionzoo.pretrained.frozen import in_fixed_batches
 
@@ -38,7 +38,8 @@ def ensure_features(spec: BackboneSpec, pictures: Iterable[Picture], views: int 
     batch_size = 32 if on_gpu() else 4  # small batches stay in a CPU's cache
     extract = in_fixed_batches(backbone, batch_size, backbone.suits_xla)
     jobs = [(by_digest[digest], view) for digest, view in missing]
-    batches = [jobs[start : start + batch_size] for start in range(0, len(jobs), batch_size)]
+    at_once = batch_size * lane_count()
+    batches = [jobs[start : start + at_once] for start in range(0, len(jobs), at_once)]
     with tqdm(total=len(jobs), desc="Picture features", unit="picture", disable=None) as progress:
         for batch, pixels in zip(batches, _load_ahead(batches, spec.picture_size), strict=True):
             with explaining_mismatch(spec.name):

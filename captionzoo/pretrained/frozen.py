@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from captionzoo.compiling import compiled
+from captionzoo.hardware import abreast
 
 Tensor = Any
 Weights = Iterable[tuple[str, np.ndarray]]  # one at a time, so that loading never holds a second copy of a model
@@ -67,7 +68,7 @@ def in_fixed_batches(network: keras.Layer, batch_size: int, xla: bool) -> Callab
 
     def run(inputs: np.ndarray) -> np.ndarray:
         batches = np.resize(inputs, (math.ceil(len(inputs) / batch_size), batch_size, *inputs.shape[1:]))
-        return np.concatenate([program(batch) for batch in batches])[: len(inputs)]
+        return np.concatenate(abreast(program, list(batches)))[: len(inputs)]
 
     return run
 

@@ -1,6 +1,6 @@
 """Kernels rounded to int8, with a step for each output. Decoding waits for memory, so it gains what they save."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
@@ -13,8 +13,7 @@ TOP = 127
 _ROW_BY_ROW = DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[1])
 
 
-@dataclass(frozen=True)
-class Int8Kernel:
+class Int8Kernel(NamedTuple):
     whole: Tensor  # [outputs, inputs]
     steps: Tensor  # [outputs, 1]
 

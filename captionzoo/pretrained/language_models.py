@@ -74,7 +74,10 @@ class Checkpoint:
                 frozen[name] = store(weight, *(learned[part] for part in parts if part in learned))
             else:
                 frozen[name] = store(weight)
-        return self.model_class(config, dtype="float32"), frozen
+        model = self.model_class(config, dtype="float32")
+        if isinstance(model, SmolLm) and isinstance(frozen["head"], Int8Kernel):
+            model.run_layer = _traced_once(model.run_layer)  # type: ignore[method-assign]
+        return model, frozen
 
     def adapt(self, name: str, weight: np.ndarray) -> np.ndarray:
         if name not in ("words", "head"):
@@ -193,6 +196,18 @@ class T5Checkpoint(Checkpoint):
         if name == "decoder.offset_bias":
             return weight.T[:, one_way_buckets(np.maximum(-offsets, 0))]
         return super().adapt(name, weight)
+
+
+def _traced_once(run_layer: Callable[..., Any]) -> Callable[..., Any]:
+    """Layers differ only in their weights, and tracing each would take seconds at every start."""
+    shared = tf.function(lambda weights, *rest: run_layer(weights, "", *rest), autograph=False, jit_compile=True)
+
+    def call(frozen: Batch, layer: str, *rest: Any) -> Any:
+        return shared(
+            {name.removeprefix(layer): frozen[name] for name in frozen if name.startswith(f"{layer}.")}, *rest
+        )
+
+    return call
 
 
 def open_checkpoint(files: ModelFiles) -> Checkpoint:

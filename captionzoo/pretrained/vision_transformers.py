@@ -29,6 +29,7 @@ WEIGHT_NAMES = {
 ACTIVATIONS = {
     "gelu": partial(ops.gelu, approximate=False),
     "gelu_pytorch_tanh": partial(ops.gelu, approximate=True),
+    "quick_gelu": lambda inputs: inputs * ops.sigmoid(1.702 * inputs),
 }
 SIGLIP_DEFAULTS = {
     "hidden_size": 768,
@@ -47,6 +48,8 @@ def siglip_config(files: ModelFiles, tower: str) -> dict[str, Any]:
 
 
 class Encoder(FrozenNetwork):
+    causal = False
+
     def __init__(self, weights: Weights, config: Mapping[str, Any], precision: str) -> None:
         super().__init__(weights, precision)
         self.depth, self.heads = config["num_hidden_layers"], config["num_attention_heads"]
@@ -56,6 +59,8 @@ class Encoder(FrozenNetwork):
     def encode(self, tokens: Tensor) -> Tensor:
         # tokens: [inputs, length, width]
         tokens += self.tensors["embeddings.positions"]
+        if "pre_layrnorm.weight" in self.tensors:  # as CLIP spells it
+            tokens = self.normalize(tokens, "pre_layrnorm")
         for index in range(self.depth):
             block = f"encoder.layers.{index}"
             normed = self.normalize(tokens, f"{block}.layer_norm1")
@@ -86,6 +91,8 @@ class Encoder(FrozenNetwork):
             return ops.transpose(ops.reshape(projected, (-1, tokens.shape[1], self.heads, head_width)), (0, 2, 1, 3))
 
         scores = ops.matmul(per_head(queries, "q_proj"), ops.swapaxes(per_head(context, "k_proj"), 2, 3))
+        if self.causal:
+            scores = ops.where(np.tri(length, dtype=bool), scores, -np.inf)
         shares = ops.softmax(ops.cast(scores, "float32") / math.sqrt(head_width))
         mixed = ops.matmul(ops.cast(shares, self.product_dtype), per_head(context, "v_proj"))
         return self.linear(ops.reshape(ops.swapaxes(mixed, 1, 2), (-1, length, width)), f"{name}.out_proj")

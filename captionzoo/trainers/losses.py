@@ -6,6 +6,7 @@ from keras import ops
 
 from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN
 from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.layers import MASKED
 
 
 class Sums(NamedTuple):
@@ -50,3 +51,14 @@ def next_token_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training
 def label_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
     weights = batch["row_weights"]  # 0 for the rows that only fill a batch
     return cross_entropy(outputs, batch["labels"], weights, weights > 0, smoothing=smoothing, training=training)
+
+
+def contrastive_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
+    """outputs: [pictures, texts]. Each picture must pick its text from the batch, and each text its picture.
+
+    Smoothing would reward the filler rows' columns, so there is none.
+    """
+    weights = batch["row_weights"]
+    logits = ops.where(weights > 0, ops.stack([outputs, ops.transpose(outputs)]), MASKED)
+    own, real = (ops.stack([each, each]) for each in (ops.arange(outputs.shape[0], dtype="int32"), weights))
+    return cross_entropy(logits, own, real, weights > 0, smoothing=0.0, training=training)

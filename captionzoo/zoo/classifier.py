@@ -45,6 +45,10 @@ class Classifier(ZooModel):
         """Returns one vector for each text."""
         raise NotImplementedError
 
+    def absorb_changes(self, pretrained: Batch) -> Batch:
+        """For a model that has finished learning: the weights to hand it from now on, with any changes added in."""
+        return pretrained
+
     def call(self, batch: Batch, training: bool = False) -> Tensor:
         hidden = self.dropout(self.summarize(batch))
         for layer in self.head:

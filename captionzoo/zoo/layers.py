@@ -149,7 +149,7 @@ class SelfAttention(Residual):
     def step(
         self, hidden: Tensor, entries: list[Tensor], slots: Tensor, position: Tensor, in_place: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        # hidden: [inputs, beams, width]; keys: [inputs, heads, head_width, length * beams]; values: the last two swapped
+        # hidden: [inputs, beams, width]; entries: keys [inputs, heads, head_width, length * beams], values transposed
         # slots: [inputs, beams, length], where each beam's own past lies among those; -1 for what is yet to come
         query, key, value = self._project(hidden)
         beams = hidden.shape[1]

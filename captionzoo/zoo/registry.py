@@ -41,6 +41,7 @@ ARCHITECTURES = {
     ),
     "flan-t5": Architecture("post", "zoo.flan_t5:FlanT5", "pretrained encoder and decoder, fine-tuned"),
     "smollm": Architecture("post", "zoo.smollm:SmolLm", "pretrained instruction model, fine-tuned"),
+    "scorer": Architecture("relevance", "zoo.scorer:Scorer", "adapts CLIP or SigLIP to your pairs, for CLIPScore"),
 }
 
 

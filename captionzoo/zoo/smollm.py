@@ -65,17 +65,31 @@ class SmolLm(LanguageModel):
         config = self.config
         speeds = config.rotation_base ** -np.linspace(0, 1, config.head_width // 2, endpoint=False)
         angles = ops.cast(places, "float32")[:, None, None, :, None] * speeds.astype("float32")
-        cosines, sines = ops.cos(angles), ops.sin(angles)
-        bias, new_cache = as_bias(offsets_and_earlier(positions, cache)[1]), []
+        turn, bias = (ops.cos(angles), ops.sin(angles)), as_bias(offsets_and_earlier(positions, cache)[1])
+        new_cache = []
         for layer in range(config.depth):
-            parts = self.heads(frozen, f"{layer}.attend", hidden)
-            turning, values = ops.split(parts, [config.heads + config.key_heads], axis=2)
-            first, second = ops.split(turning, 2, axis=-1)
-            turned = ops.concatenate([first * cosines - second * sines, second * cosines + first * sines], axis=-1)
-            queries, keys = ops.split(turned, [config.heads], axis=2)
-            own = self.remember(ops.concatenate([keys, values], axis=2), cache[layer] if cache else None, positions)
-            seen = [Seen(own, bias), *([prompt[layer]] if prompt else [])]
-            hidden += self.linear(frozen, f"{layer}.mix", self.attend(queries * config.head_width**-0.5, *seen))
-            hidden = self.feed_forward(frozen, str(layer), hidden, ops.silu)
+            before = ([prompt[layer]] if prompt else [], cache[layer] if cache else None)
+            hidden, own = self.run_layer(frozen, str(layer), hidden, positions, turn, bias, *before)
             new_cache.append(own)
         return hidden, new_cache
+
+    def run_layer(
+        self,
+        frozen: Batch,
+        layer: str,
+        hidden: Tensor,
+        positions: Tensor,
+        turn: tuple[Tensor, Tensor],
+        bias: Tensor,
+        prompt: list[Seen],
+        cache: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        config, (cosines, sines) = self.config, turn
+        parts = self.heads(frozen, f"{layer}.attend", hidden)
+        turning, values = ops.split(parts, [config.heads + config.key_heads], axis=2)
+        first, second = ops.split(turning, 2, axis=-1)
+        turned = ops.concatenate([first * cosines - second * sines, second * cosines + first * sines], axis=-1)
+        queries, keys = ops.split(turned, [config.heads], axis=2)
+        own = self.remember(ops.concatenate([keys, values], axis=2), cache, positions)
+        mixed = self.attend(queries * config.head_width**-0.5, Seen(own, bias), *prompt)
+        return self.feed_forward(frozen, layer, hidden + self.linear(frozen, f"{layer}.mix", mixed), ops.silu), own

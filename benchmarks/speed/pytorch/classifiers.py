@@ -16,7 +16,7 @@ from captionzoo.data_pipeline.labelled import tidy
 from captionzoo.data_pipeline.sentence_batches import pad_tokens
 from captionzoo.data_pipeline.vocabulary import UNKNOWN, Vocabulary
 
-BATCH_SIZE = 32
+BATCH_TOKENS = 512
 # A RoBERTa layer's projections, in the order of our changes. The first three share one.
 PROJECTIONS = (
     ("attention.self.query", "attention.self.key", "attention.self.value"),
@@ -183,10 +183,12 @@ def classifier(folder: Path, precision: str, compiled: bool) -> Callable[[Sequen
 
     def classify(texts: Sequence[str]) -> list[list[float]]:
         rows = twin.tokenize([tidy(text) for text in texts])
-        order, logits = np.argsort([len(row) for row in rows]), []
-        for start in range(0, len(rows), BATCH_SIZE):
-            chosen = [rows[index] for index in order[start : start + BATCH_SIZE]]
-            logits.append(twin(as_tensors(pad_tokens(chosen, len(chosen[-1])))))
+        order, logits, start = np.argsort([-len(row) for row in rows]), [], 0
+        while start < len(rows):
+            length = len(rows[order[start]])
+            chosen = [rows[index] for index in order[start : start + BATCH_TOKENS // length]]
+            logits.append(twin(as_tensors(pad_tokens(chosen, length))))
+            start += len(chosen)
         return torch.cat(logits)[np.argsort(order)].float().softmax(-1).tolist()
 
     return classify

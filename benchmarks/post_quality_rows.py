@@ -1,0 +1,142 @@
+"""The briefs and the systems of post_quality.py. Each system turns a brief into a draft, and perhaps a post."""
+
+import csv
+import json
+from dataclasses import asdict, replace
+from functools import cache, partial
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+import regex
+from PIL import Image
+
+import captionzoo
+from captionzoo.hardware import fastest_precision
+from captionzoo.posts import describers
+from captionzoo.posts.brief import Brief
+from captionzoo.posts.local import LocalModel
+from captionzoo.posts.prompts import INSTRUCTION, brief_text, instructed_messages, restore_links
+from captionzoo.posts.table import Example, even_sample, read_examples, shuffled
+from captionzoo.posts.voices import PERSONALITIES
+from captionzoo.posts.writers import load_writer, sampling
+from captionzoo.pretrained.frozen import in_fixed_batches
+from captionzoo.pretrained.hub import find_model
+from captionzoo.pretrained.smolvlm import PictureSubwords, PictureTower, SmolVlmCheckpoint
+from captionzoo.storage import write_json
+
+FORMS = {"selective": True, "non-selective": False}
+TRAINING_POSTS, STEPS = 4000, 400
+
+
+def read_rows(path, delimiter=","):
+    with path.open(encoding="utf-8", newline="") as table:
+        return list(csv.DictReader(table, delimiter=delimiter))
+
+
+def write_rows(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as table:
+        writer = csv.DictWriter(table, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def brand_rows(data, split, count):
+    """Voices and posts, drawn at random, with as many of each voice."""
+    rows = [row for row in read_rows(data / "brand_posts.csv") if row["split"] == split]
+    rows = [
+        {name: rows[at][name] for name in ("voice", "caption")}
+        for at in np.random.default_rng(0).permutation(len(rows))
+    ]
+    return [row for voice in PERSONALITIES for row in [each for each in rows if each["voice"] == voice][: count // 5]]
+
+
+def briefs(data, work, count):
+    """Posts of the test brands, as many of each voice; and tweets with their photos, given the voices in turn."""
+    kept = work / f"briefs-{count}.json"
+    if not kept.exists():
+        tests = [row for row in read_rows(data / "brand_posts.csv") if row["split"] == "test"]
+        brands = even_sample(read_examples(write_rows(work / "test.csv", tests), 0, str)["test"], count)
+        tweets = [
+            {"post": regex.sub(r"^RT @\w+: ", "", path.read_text("utf-8")), "image": path.with_suffix(".jpg").resolve()}
+            for path in sorted((data / "social_photos").glob("*.txt"))
+        ]
+        usable = shuffled(read_examples(write_rows(work / "photos.csv", tweets), 0, str)["train"])
+        different = list({each.picture.read_bytes(): each for each in usable}.values())
+        describe = describers.remembering(cache(describers.load_describer), "")
+        photos = [
+            replace(each, brief=replace(each.brief, voice=voice, scene=describe(each.picture)))
+            for each, voice in zip(different[:count], cycle(PERSONALITIES))
+        ]
+        write_json(kept, {"brands": [*map(stored, brands)], "photos": [*map(stored, photos)]})
+    return {name: [*map(restored, each)] for name, each in json.loads(kept.read_bytes()).items()}
+
+
+def stored(example):
+    brief = {name: value for name, value in asdict(example.brief).items() if name not in ("platform", "traits")}
+    return {"brief": brief, "post": example.post, "picture": example.picture and str(example.picture)}
+
+
+def restored(saved):
+    brief = Brief(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in saved["brief"].items()}
+    )
+    return Example(brief, saved["post"], picture=saved["picture"] and Path(saved["picture"]))
+
+
+def systems(data, work, model):
+    """Each row's name, with what loads its system."""
+    instructed = cache(lambda: LocalModel.named(model))
+    rows = {f"Flan-T5 fine-tuned, {form}": partial(flan_t5, data, work, form) for form in FORMS}
+    for examples in range(5):
+        for form, selective in FORMS.items():
+            messages = partial(instructed_messages, examples=examples, selective=selective)
+            rows[f"instructed, {examples} examples, {form}"] = lambda messages=messages: drafter(instructed(), messages)
+    return rows | {"vision-language model": vision_model}
+
+
+def one_draft(model, prompt, brief, seed, **inputs):
+    """Even one that is cut off or copies an example, which `post` would drop."""
+    [(text, _)] = model.answer(prompt, sampling(brief, drafts=1), seed, **inputs)
+    return (restore_links([text], brief) or [text])[0].strip()
+
+
+def drafter(model, messages):
+    return lambda each, seed: one_draft(model, model.subwords.prompt(messages(each.brief)), each.brief, seed)
+
+
+def flan_t5(data, work, form):
+    # Without brands and splits, a few posts are held out to choose the weights. The test brands are not in this table.
+    table = write_rows(work / "train.csv", brand_rows(data, "train", TRAINING_POSTS))
+    settings = {"backbone": "google/flan-t5-small", "learning_rate": 3e-3, "accumulate": 1, "held_out": 0.02}
+    run = work / f"flan-t5-{form}"
+    captionzoo.train("flan-t5", table, run, steps=STEPS, settings=settings | {"selective": FORMS[form]})
+    writer = load_writer(run)
+    return drafter(writer.model, writer.messages)
+
+
+class FreeAnswer(PictureSubwords):
+    opener = ":"
+
+    def question(self, text, vectors):
+        return super().question(text, vectors)[: -len(self.encode(": The image"))]
+
+
+def vision_model():
+    """It sees the photo in place of its description, and a blank one where a brief has none."""
+    files = find_model(describers.DEFAULT)
+    tower = PictureTower(files, fastest_precision())
+    look, model = in_fixed_batches(tower, 1, xla=True), LocalModel(SmolVlmCheckpoint(files, subwords_class=FreeAnswer))
+
+    @cache
+    def vectors(picture):
+        photo = Image.fromarray(captionzoo.load_image(picture)) if picture else Image.new("RGB", (1, 1), "white")
+        return look(np.asarray(photo.resize((tower.size, tower.size), Image.Resampling.LANCZOS))[None])
+
+    def draft(each, seed):
+        brief, seen = replace(each.brief, scene=""), vectors(each.picture)
+        asked = f"{INSTRUCTION}\n\n{brief_text(brief, voice=', '.join(brief.traits))}\n\nWrite the post."
+        return one_draft(model, model.subwords.question(asked, seen.shape[1]), brief, seed, pictures=seen)
+
+    return draft
