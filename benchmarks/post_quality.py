@@ -9,6 +9,7 @@ every draft and verdict is kept, so the same command goes on after an interrupti
 import argparse
 import logging
 import runpy
+import sys
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -17,7 +18,6 @@ from pathlib import Path
 from post_quality_rows import brand_rows, briefs, read_rows, systems, write_rows
 
 import captionzoo
-from captionzoo.hardware import tune_xla
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.g_eval import ReasoningJudge
 from captionzoo.posts.guarantees import faults, finish, last_resort
@@ -35,7 +35,8 @@ from captionzoo.storage import write_json
 HERE = Path(__file__).parent
 RECIPE = runpy.run_path(str(HERE.parent / "recipes" / "bundled_judge.py"))
 DEFAULT, CONTROL = "default pipeline", "the brief, copied"
-REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 25, 250, 1500
+REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 25, 150, 1500
+TOGETHER = 16  # briefs
 
 
 def kept(journal, key, compute, *inputs):
@@ -66,8 +67,8 @@ def write_all(options, journal):
     """By set of briefs and by row, what `guarded` gives for each brief."""
     loaded = lru_cache(1)(lambda load: load())
 
-    def draft(load, each, seed):
-        return loaded(load)(each, seed)
+    def drafts_of(load, examples, seeds):
+        return loaded(load)(examples, seeds)
 
     def pipeline(each):
         [written], [gave_up] = write_posts(loaded(load_writer), [each])
@@ -77,10 +78,13 @@ def write_all(options, journal):
     rows = {which: defaultdict(list) for which in sets}
     asked = [(rows[which], each, seed) for which in sets for seed, each in enumerate(sets[which])]
     for name, load in systems(options.data, options.work, options.model).items():
-        for row, each, seed in asked:
-            row[name].append(
-                guarded(each, kept(journal, [name, options.model, each.post, seed], draft, load, each, seed))
-            )
+        for start in range(0, len(asked), TOGETHER):
+            places, examples, seeds = zip(*asked[start : start + TOGETHER], strict=True)
+            key = [name, options.model, [each.post for each in examples]]
+            drafts = kept(journal, key, drafts_of, load, examples, seeds)
+            for row, each, draft in zip(places, examples, drafts, strict=True):
+                row[name].append(guarded(each, draft))
+        print(f"Written: {name}", file=sys.stderr)
     for row, each, _ in asked:
         post, drafts, gave_up = kept(journal, [DEFAULT, each.post], pipeline, each)
         row[DEFAULT].append((Written(each.brief, post, each.post, each.picture, drafts), post, gave_up))
@@ -210,6 +214,5 @@ if __name__ == "__main__":
     parser.add_argument("--judge", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="for G-Eval")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
-    tune_xla()
     with open_journal(options.work / "figures.json", "", overwrite=True) as journal:
         main(options, journal)

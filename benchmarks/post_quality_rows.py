@@ -1,4 +1,4 @@
-"""The briefs and the systems of post_quality.py. Each system turns a brief into a draft, and perhaps a post."""
+"""The briefs and the systems of post_quality.py. A system takes briefs and their seeds, and gives a draft each."""
 
 import csv
 import json
@@ -96,14 +96,18 @@ def systems(data, work, model):
     return rows | {"vision-language model": vision_model}
 
 
-def one_draft(model, prompt, brief, seed, **inputs):
+def a_draft_each(model, prompts, examples, seeds, **inputs):
     """Even one that is cut off or copies an example, which `post` would drop."""
-    [(text, _)] = model.answer(prompt, sampling(brief, drafts=1), seed, **inputs)
-    return (restore_links([text], brief) or [text])[0].strip()
+    answers = model.answers(prompts, sampling(Brief(), drafts=1), seeds, **inputs)
+    pairs = zip(answers, examples, strict=True)
+    return [(restore_links([text], each.brief) or [text])[0].strip() for [(text, _)], each in pairs]
 
 
 def drafter(model, messages):
-    return lambda each, seed: one_draft(model, model.subwords.prompt(messages(each.brief)), each.brief, seed)
+    def drafts(examples, seeds):
+        return a_draft_each(model, [model.subwords.prompt(messages(each.brief)) for each in examples], examples, seeds)
+
+    return drafts
 
 
 def flan_t5(data, work, form):
@@ -134,9 +138,12 @@ def vision_model():
         photo = Image.fromarray(captionzoo.load_image(picture)) if picture else Image.new("RGB", (1, 1), "white")
         return look(np.asarray(photo.resize((tower.size, tower.size), Image.Resampling.LANCZOS))[None])
 
-    def draft(each, seed):
-        brief, seen = replace(each.brief, scene=""), vectors(each.picture)
-        asked = f"{INSTRUCTION}\n\n{brief_text(brief, voice=', '.join(brief.traits))}\n\nWrite the post."
-        return one_draft(model, model.subwords.question(asked, seen.shape[1]), brief, seed, pictures=seen)
+    def question(brief):
+        asked = brief_text(replace(brief, scene=""), voice=", ".join(brief.traits))
+        return model.subwords.question(f"{INSTRUCTION}\n\n{asked}\n\nWrite the post.", tower.side**2)
 
-    return draft
+    def drafts(examples, seeds):
+        seen = np.concatenate([vectors(each.picture) for each in examples])
+        return a_draft_each(model, [question(each.brief) for each in examples], examples, seeds, pictures=seen)
+
+    return drafts

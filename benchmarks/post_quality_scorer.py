@@ -18,7 +18,7 @@ import captionzoo
 from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.evaluation.metrics import interval
 
-STYLED_PICTURES = 4000
+STYLED_PICTURES = 2000
 
 
 def tau_c(scores, ratings):

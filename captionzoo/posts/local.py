@@ -1,6 +1,6 @@
 """Runs a pretrained language model on this machine, through the shared search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from keras import ops
@@ -19,6 +19,8 @@ from captionzoo.zoo.language_model import LanguageConfig, Prompt
 
 PROMPT_LENGTHS = (96, 256, 384, 640, 2560)  # each is compiled once
 ENDING_LENGTHS = (48, 80, 256)
+
+Answer = list[tuple[str, bool]]  # the likeliest first: each text, and whether it ended by itself
 
 
 def open_run(run: Run) -> tuple[Checkpoint, LanguageConfig, dict[str, np.ndarray]]:
@@ -42,15 +44,21 @@ class LocalModel:
     def of(cls, run: Run) -> "LocalModel":
         return cls(*open_run(run))
 
-    def answer(
-        self, prompt: list[int], options: SearchOptions, seed: int = 0, **inputs: Tensor
-    ) -> list[tuple[str, bool]]:
-        """The likeliest first: each text, and whether it ended by itself."""
-        if len(prompt) > PROMPT_LENGTHS[-1]:
-            raise UserError(f"The brief takes {len(prompt):,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
-        length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
-        [found] = self.search(pack_prompts([[prompt]], length) | inputs, options, np.array([seed % 2**31], "int32"))
-        return [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]
+    def answer(self, prompt: list[int], options: SearchOptions, seed: int = 0, **inputs: Tensor) -> Answer:
+        return self.answers([prompt], options, [seed], **inputs)[0]
+
+    def answers(
+        self, prompts: Sequence[list[int]], options: SearchOptions, seeds: Sequence[int], **inputs: Tensor
+    ) -> list[Answer]:
+        """A step waits for the weights, so a few texts together take little longer than one."""
+        if (longest := max(map(len, prompts))) > PROMPT_LENGTHS[-1]:
+            raise UserError(f"The brief takes {longest:,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
+        length = next(length for length in PROMPT_LENGTHS if length >= longest)
+        packed = pack_prompts([[prompt] for prompt in prompts], length)
+        return [
+            [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]
+            for found in self.search(packed | inputs, options, np.array([seed % 2**31 for seed in seeds], "int32"))
+        ]
 
     def after(self, start: list[int]) -> Callable[[list[int]], np.ndarray]:
         """Reads `start` once. Returns a function from the tokens that follow it to the logits of the next."""

@@ -200,7 +200,7 @@ class T5Checkpoint(Checkpoint):
 
 def _traced_once(run_layer: Callable[..., Any]) -> Callable[..., Any]:
     """Layers differ only in their weights, and tracing each would take seconds at every start."""
-    shared = tf.function(lambda weights, *rest: run_layer(weights, "", *rest), autograph=False, jit_compile=True)
+    shared = tf.function(lambda weights, *rest: run_layer(weights, "", *rest), autograph=False)
 
     def call(frozen: Batch, layer: str, *rest: Any) -> Any:
         return shared(
