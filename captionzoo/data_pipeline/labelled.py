@@ -27,6 +27,7 @@ SPLIT_NAMES = {
 }
 DIGEST_BYTES = 6
 MAX_CHARACTERS = 100_000
+_SURROGATE = regex.compile(r"\p{Cs}")
 
 # In the syntax that Python and TensorFlow's RE2 share, because an exported model applies them too.
 TIDYING = (
@@ -64,7 +65,7 @@ def check_texts(texts: Sequence[str]) -> None:
             raise UserError(f"{name} is too long: {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")
         if not text.strip():
             raise UserError(f"{name} is empty. Give a sentence.")
-        if regex.search(r"\p{Cs}", text):
+        if _SURROGATE.search(text):
             raise UserError(f"{name} is not valid Unicode. Set the terminal to UTF-8, or type it again.")
 
 

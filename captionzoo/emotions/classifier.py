@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ class EmotionClassifier:
         """One result for each text. Of a long text, the first `max_tokens` are read."""
         texts = [texts] if isinstance(texts, str) else list(texts)
         check_texts(texts)
-        return [self._emotion(row) for row in self.probabilities(texts)] if texts else []
+        return [self._emotion(row) for row in self.probabilities(texts).tolist()] if texts else []
 
     def probabilities(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, labels]"""
@@ -57,6 +58,6 @@ class EmotionClassifier:
     def _softmax(self, batch: Batch) -> Tensor:
         return ops.softmax(self.model(batch))
 
-    def _emotion(self, probabilities: np.ndarray) -> Emotion:
-        order = np.argsort(-probabilities, kind="stable")
-        return Emotion(self.labels[order[0]], {self.labels[index]: float(probabilities[index]) for index in order})
+    def _emotion(self, probabilities: list[float]) -> Emotion:
+        ranked = sorted(zip(self.labels, probabilities, strict=True), key=itemgetter(1), reverse=True)
+        return Emotion(ranked[0][0], dict(ranked))

@@ -89,7 +89,7 @@ class Learner:
         self.optimizer.apply([gradient / count for gradient in gradients])
         # A short memory at first, or a short run would end close to its random start.
         steps = tf.cast(self.optimizer.iterations, "float32")
-        decay = tf.minimum(self.config.averaging, steps / (steps + 9))
+        decay = tf.minimum(steps / (steps + 9), self.config.averaging)
         for average, weight in zip(self.averages, self.model.trainable_weights, strict=True):
             average.assign(decay * average + (1 - decay) * weight)
         return sums
