@@ -2,9 +2,11 @@
 
 import csv
 import json
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
 from functools import cache, partial
 from itertools import cycle
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +117,10 @@ def flan_t5(data, work, form):
     table = write_rows(work / "train.csv", brand_rows(data, "train", TRAINING_POSTS))
     settings = {"backbone": "google/flan-t5-small", "learning_rate": 3e-3, "accumulate": 1, "held_out": 0.02}
     run = work / f"flan-t5-{form}"
-    captionzoo.train("flan-t5", table, run, steps=STEPS, settings=settings | {"selective": FORMS[form]})
+    # Training wants other XLA flags than writing, and a process has one set.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        settings["selective"] = FORMS[form]
+        pool.submit(captionzoo.train, "flan-t5", table, run, steps=STEPS, settings=settings).result()
     writer = load_writer(run)
     return drafter(writer.model, writer.messages)
 

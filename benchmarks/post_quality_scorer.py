@@ -18,7 +18,7 @@ import captionzoo
 from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.evaluation.metrics import interval
 
-STYLED_PICTURES = 2000
+STYLED_PICTURES = {"train": 1200, "test": 400}
 
 
 def tau_c(scores, ratings):
@@ -57,8 +57,10 @@ def styled_pairs(data):
         rows = {(row["image"], row["voice"]): row for row in csv.DictReader(table)}
     names = sorted({name for name, _ in rows})
     chosen = [rows[name, ("humorous", "romantic")[index % 2]] for index, name in enumerate(names)]
-    sides = {"train": [row for row in chosen if row["split"] == "train"][:STYLED_PICTURES]}
-    sides["test"] = [row for row in chosen if row["split"] != "train"]
+    sides = {
+        side: [row for row in chosen if (row["split"] == "train") == (side == "train")][:count]
+        for side, count in STYLED_PICTURES.items()
+    }
     folder = data / "flickr8k" / "Flicker8k_Dataset"
     return [(folder / row["image"], row["caption"], side) for side in sides for row in sides[side]]
 

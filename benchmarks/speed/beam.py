@@ -1,7 +1,7 @@
 """Beam search with the Perceiver's decoder alone, beside transformers and CTranslate2.
 
-All get the same briefly trained weights and the same memories, of validation pictures. All write exactly 17 tokens
-with 3 beams, and repeat no run of 4. Our last token is the end; theirs is one more word.
+All get the same briefly trained weights and the same memories: those of validation pictures, with noise, without which
+so young a model would give them all one caption. All write exactly 17 tokens with 3 beams, and repeat no run of 4. Our last token is the end; theirs is one more word.
 """
 
 import json
@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed import beam_peers
-from benchmarks.speed.beam_peers import BEAMS, NO_REPEAT, WORDS
+from benchmarks.speed.beam_peers import NO_REPEAT, WORDS
 from benchmarks.speed.contest import Entry, Result, contest, detail, in_own_process, ratio
 
 PICTURES = 32
 SIZES = {"": {}, "wide-": {"width": 256, "decoder_layers": 3, "expansion": 4, "latents": 49}}
 TRAINING_STEPS = 60
-MIN_AGREEMENT = {"float32": 0.9, "bfloat16": 0.5, "int8": 0.5}  # rounding flips near-ties
+NOISE = 3
+MIN_AGREEMENT = 0.9  # in float32; a peer's other precisions run the same code, and their rounding flips near-ties
 
 
 def run(data: Path, scratch: Path, headline: bool = False) -> None:
@@ -35,19 +36,20 @@ def compare(work: str, folder: Path, batch: int) -> None:
         "ctranslate2-fp32": beam_peers.ctranslate2_settings(folder, batch, "float32"),
         "ctranslate2-int8": beam_peers.ctranslate2_settings(folder, batch, "int8"),
     }
+    contestants = {name: each for settings in peers.values() for name, each in settings.items()}
+    results = contest(work, "pictures", {"captionzoo": partial(ours, folder, batch), **contestants}, seconds=0.3)
+    mine = results.pop("captionzoo")
+    detail(work=work, different_captions=len(set(map(tuple, mine.answer))))
+    for name, result in results.items():
+        check_agreement(work, name, mine, result)
     for peer, settings in peers.items():
-        results = contest(work, "pictures", {"captionzoo": partial(ours, folder, batch), **settings}, seconds=0.5)
-        mine = results.pop("captionzoo")
-        for name, result in results.items():
-            check_agreement(work, name, mine, result)
-        ratio(work, peer, mine, results.values())
+        ratio(work, peer, mine, [results[name] for name in settings])
 
 
 def check_agreement(work: str, name: str, mine: Result, theirs: Result) -> None:
-    """The last token can reorder the beams, so a peer's best may begin with any of ours."""
-    share = float(np.mean([best[:WORDS] in beams for beams, best in zip(mine.answer, theirs.answer, strict=True)]))
+    share = float(np.equal(mine.answer, theirs.answer).all(axis=1).mean())
     detail(work=work, row=name, same_caption=share)
-    if share < next(least for precision, least in MIN_AGREEMENT.items() if precision in name):
+    if "float32" in name and share < MIN_AGREEMENT:
         raise SystemExit(f"{name} does not do the same work: only {share:.0%} of its captions are ours.")
 
 
@@ -60,7 +62,9 @@ def prepare(data: Path, folder: Path, settings: dict[str, int]) -> None:
     model, job = captionzoo.load_model(folder / "run"), plan_job("perceiver", data, **settings)[1]
     assert job.validation_batches
     pictures = job.validation_batches.batch(0)["pictures"][:PICTURES]
-    np.save(folder / "memories.npy", model.encode({"pictures": pictures} | job.constants))
+    memories = model.encode({"pictures": pictures} | job.constants).numpy()
+    noise = np.random.default_rng(0).standard_normal(memories[:, :1].shape, "float32")
+    np.save(folder / "memories.npy", memories + NOISE * noise)
     np.savez(folder / "weights.npz", **weight_arrays(model))
     (folder / "config.json").write_text(json.dumps(asdict(model.config)))
 
@@ -71,11 +75,10 @@ def ours(folder: Path, batch: int) -> Entry:
 
     captioner = captionzoo.Captioner.load(folder / "run")
     captioner.model.encode = lambda inputs: inputs["memory"]
-    options = SearchOptions(beams=BEAMS, min_length=WORDS, max_length=WORDS, no_repeat=NO_REPEAT)
     seeds = np.zeros(batch, "int32")
 
-    def search(memory: np.ndarray) -> list[list[list[int]]]:
-        found = captioner.compiled({"memory": memory}, options, seeds)
-        return [[tokens[:WORDS].tolist() for tokens, _ in beams] for beams in found]
+    def search(memory: np.ndarray, beams: int) -> list[list[int]]:
+        options = SearchOptions(beams=beams, min_length=WORDS, max_length=WORDS, no_repeat=NO_REPEAT)
+        return [found[0][0].tolist() for found in captioner.compiled({"memory": memory}, options, seeds)]
 
     return beam_peers.entry(search, folder, batch)

@@ -22,11 +22,18 @@ NEVER = [PAD, START, END, UNKNOWN]
 Settings = dict[str, Callable[[], Entry]]
 
 
-def entry(search: Callable[[np.ndarray], list[Any]], folder: Path, batch: int) -> Entry:
+def entry(search: Callable[[np.ndarray, int], list[list[int]]], folder: Path, batch: int) -> Entry:
+    """Its answer is greedy: CTranslate2 normalises after banning tokens, so its beams are ranked a little otherwise."""
     memories = np.load(folder / "memories.npy")
     batches = np.split(memories, len(memories) // batch)
     coming = itertools.cycle(batches)
-    return Entry(lambda: len(search(next(coming))), lambda: [found for each in batches for found in search(each)])
+
+    def work() -> int:
+        found = search(next(coming), BEAMS)
+        assert {len(tokens) for tokens in found} == {WORDS + 1}
+        return len(found)
+
+    return Entry(work, lambda: [found[:WORDS] for each in batches for found in search(each, 1)])
 
 
 def transformers_settings(folder: Path, batch: int) -> Settings:
@@ -92,7 +99,6 @@ def transformers(folder: Path, batch: int, dtype: str, threads: int) -> Entry:
         fill(layer.fc2, weights[f"{forward}.out.kernel"].T)
     model.to(getattr(torch, dtype))
     model.generation_config = library.GenerationConfig(
-        num_beams=BEAMS,
         max_new_tokens=WORDS + 1,
         no_repeat_ngram_size=NO_REPEAT,
         suppress_tokens=NEVER,
@@ -102,9 +108,9 @@ def transformers(folder: Path, batch: int, dtype: str, threads: int) -> Entry:
     )
 
     @torch.inference_mode()
-    def search(memory: np.ndarray) -> list[list[int]]:
+    def search(memory: np.ndarray, beams: int) -> list[list[int]]:
         encoded = library.modeling_outputs.BaseModelOutput(torch.from_numpy(memory).to(model.dtype))
-        return model.generate(encoder_outputs=encoded)[:, 1:].tolist()
+        return model.generate(encoder_outputs=encoded, num_beams=beams)[:, 1:].tolist()
 
     return entry(search, folder, batch)
 
@@ -121,12 +127,12 @@ def ctranslate2(folder: Path, batch: int, dtype: str, parts: int, threads: int, 
         spec.save(converted)
         model = library.models.Whisper(converted, compute_type=dtype, inter_threads=parts, intra_threads=threads)
 
-    def search(memory: np.ndarray) -> list[list[int]]:
+    def search(memory: np.ndarray, beams: int) -> list[list[int]]:
         started = [
             model.generate(
                 library.StorageView.from_array(part),
                 [[START]] * len(part),
-                beam_size=BEAMS,
+                beam_size=beams,
                 max_length=2 * (WORDS + 1),  # Whisper keeps half for a prompt
                 no_repeat_ngram_size=NO_REPEAT,
                 suppress_tokens=NEVER,

@@ -6,7 +6,7 @@ MODEL-1      the same, a sentence at a time
 
 Our default is float32, so it also gets a ratio against PyTorch's float32; a work ending in "-fast" is our `fast=True`.
 These are steady states: a classifier is made to compile at once, where by default it would wait for 1,000 batches.
-The classifiers are untrained, and the GRU writes with the bundled weights. `--sides "*"` tries every setting.
+The classifiers are untrained, and the GRU writes with the bundled weights.
 """
 
 import itertools
@@ -29,8 +29,6 @@ MEMES = Path(__file__).parents[2] / "recipes" / "corpora" / "memes"
 GRU = "gru-attention"
 STEPS = {"text-cnn": 16, "bilstm": 16, "frozen-encoder": 16, "bert": 4, GRU: 16}
 MANY, SINGLES = 256, 16
-# Where torch.compile lost to PyTorch's eager mode when both were tried. Everywhere else it won.
-BETTER_UNCOMPILED: list[str] = []
 MAX_DISAGREEMENT = 0.2  # rounding to bfloat16 moves an untrained model's output, and flips a search's near-ties
 
 
@@ -44,7 +42,7 @@ def run(scratch: Path, emotion: Path, only: Sequence[str] = (), sides: Sequence[
         settings = {
             f"pytorch-{precision}-{'compiled' if compiled else 'eager'}": (precision, compiled)
             for precision in PRECISIONS
-            for compiled in ((True, False) if sides else (work not in BETTER_UNCOMPILED,))
+            for compiled in (True, False)
         }
         if job == "train":
             contestants = {"captionzoo": late("ours:training_on_same_batches", model, data, folder)}
@@ -68,7 +66,7 @@ def inference(
     chosen = spread(inputs, max(size, SINGLES))
     calls = [chosen[start : start + size] for start in range(0, len(chosen), size)]
     loaders = {"captionzoo": late(ours, folder)} | {name: late(theirs, folder, *how) for name, how in settings.items()}
-    if model != GRU:
+    if model in ("frozen-encoder", "bert"):
         loaders["captionzoo-fast"] = late(ours, folder, fast=True)
     return {name: partial(answering, load, calls) for name, load in loaders.items()}
 

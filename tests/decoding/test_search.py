@@ -11,6 +11,7 @@ from keras import ops
 from captionzoo.data_pipeline.vocabulary import END, PAD, START, UNKNOWN
 from captionzoo.decoding.constraints import IMPOSSIBLE
 from captionzoo.decoding.options import SearchOptions
+from captionzoo.decoding.ranking import best_of_rows, in_whole_groups
 from captionzoo.decoding.search import search
 from captionzoo.errors import UsageError
 
@@ -133,3 +134,17 @@ def test_a_large_vocabulary_gives_the_best_words_in_order():
         lambda cache, *_: (np.repeat(logits, 4, axis=1), cache), tf.zeros((2, 4)), options, tf.constant([0, 0])
     )
     np.testing.assert_array_equal(found.tokens[..., 0], np.argsort(-logits[:, 0])[:, :4])
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(1, 4), st.integers(9, 300), st.integers(1, 9), st.booleans())
+def test_ranking_by_groups_finds_what_sorting_does(seed, rows, width, count, ties):
+    rng = np.random.default_rng(seed)
+    scores, head_starts = (
+        np.float32(rng.normal(size=shape).round(0 if ties else 6)) for shape in [(2, rows, width), (2, rows)]
+    )
+    best, row, column = map(np.array, best_of_rows(in_whole_groups(tf.constant(scores)), head_starts, count))
+    sums = scores + head_starts[..., None]
+    np.testing.assert_array_equal(best, -np.sort(-sums.reshape(2, -1))[:, :count])
+    np.testing.assert_array_equal(sums[[[0], [1]], row, column], best)
+    assert all(len(set(cells)) == count for cells in row * width + column)

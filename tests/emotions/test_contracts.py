@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from captionzoo import EmotionClassifier, evaluate
+from captionzoo import EmotionClassifier, evaluate, load_model
 from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
 from captionzoo.data_pipeline.sentence_batches import pad_tokens
 from captionzoo.emotions.task import Options
@@ -54,11 +54,12 @@ def test_a_text_scores_the_same_alone_and_padded_in_a_batch(classifier):
     np.testing.assert_allclose(classifier.probabilities(TEXTS), alone, atol=1e-5)
 
 
-def test_xla_gives_the_same_logits(classifier):
-    batch = batch_for(classifier)
-    compiled = tf.function(classifier.model, jit_compile=True, autograph=False)(batch)
-    assert compiled.shape == (len(TEXTS), 3)
-    np.testing.assert_allclose(compiled, classifier.model(batch), atol=1e-4)
+def test_loading_keeps_the_trained_models_scores_and_so_does_the_fast_way(classifier, model_name, trained):
+    batch = batch_for(classifier) | classifier.inputs.pretrained_weights()
+    expected = tf.nn.softmax(load_model(trained(model_name))(batch))[:1]
+    np.testing.assert_allclose(classifier.probabilities(TEXTS[:1]), expected, atol=1e-5)
+    fast = EmotionClassifier.load(trained(model_name), fast=True)
+    np.testing.assert_allclose(fast.probabilities(TEXTS[:1]), expected, atol=0.02 if fast.pretrained_weights else 1e-5)
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])

@@ -13,7 +13,7 @@ from captionzoo.trainers.losses import contrastive_loss
 
 TEXTS = ["a dog runs", "cat", "a cat runs a dog runs a cat"]
 # From transformers 5.27's CLIPModel and CLIPImageProcessor, for each picture with each text.
-CLIP_COSINES = [[0]]
+CLIP_COSINES = [[0.5165, 0.5823, 0.5612], [0.5057, 0.5731, 0.5525], [0.4969, 0.5657, 0.5442]]
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from captionzoo import Captioner, train
 from captionzoo.errors import UserError
+from captionzoo.hardware import has_bfloat16
 from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
 from captionzoo.pretrained.extraction import ensure_features, load_view
 
@@ -73,3 +75,13 @@ def test_features_too_large_to_store_are_refused(tiny_model, pictures):
     save_file(weights | {"layer4.0.bn2.bias": np.full(8, 1e6, "float32")}, folder / "model.safetensors")
     with pytest.raises(UserError, match="not finite"):
         ensure_features(resolve_backbone(str(folder), grid=2), pictures)
+
+
+def test_fast_captioning_reads_pictures_almost_as_float32_does(tiny_model, scenes, tmp_path):
+    settings = {"backbone": tiny_model("vit"), "xla": "off"}
+    train("cnn-lstm", scenes, tmp_path / "run", preset="tiny", steps=1, settings=settings, reading={"workers": 0})
+    exact, fast = (Captioner.load(tmp_path / "run", fast=each) for each in (False, True))
+    pictures = [exact.load_picture(path) for path in sorted(scenes.rglob("*.png"))[:3]]
+    expected, found = (each.model_inputs(pictures)["pictures"] for each in (exact, fast))
+    np.testing.assert_allclose(found, expected, atol=0.1)
+    assert np.array_equal(found, expected) != has_bfloat16()

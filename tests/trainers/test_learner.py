@@ -62,6 +62,12 @@ def test_the_weights_come_back_after_the_averages_are_used():
     assert not np.allclose(before["average/words.table"], before["model/words.table"])
 
 
+def test_a_whole_number_will_do_for_any_rate_as_presets_give_them():
+    student = learner(averaging=0, weight_decay=0, label_smoothing=0, clip_norm=1, learning_rate=1, warmup=0)
+    student.step([batch_of([[4, 5]])], 1)
+    np.testing.assert_array_equal(student.state()["average/words.table"], student.model.words.table)
+
+
 def test_sampled_softmax_estimates_the_full_loss():
     rng = np.random.default_rng(0)
     logits, batch = rng.normal(size=(1, 40, 5000)).astype("float32"), batch_of([[*rng.integers(4, 4999, 38), 0, 0]])

@@ -18,6 +18,7 @@ from captionzoo.decoding.options import SearchOptions
 from captionzoo.trainers.config import TrainingConfig
 from captionzoo.trainers.learner import Learner
 from captionzoo.trainers.losses import next_token_loss
+from captionzoo.zoo.layers import FEW_BEAMS
 from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
 
 CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption"]
@@ -81,6 +82,20 @@ def test_cached_decoding_equals_teacher_forcing(model):
     for position in range(4):
         logits, cache = model.step(context, cache, tf.constant(texts[:, :, position]), tf.constant(position))
         np.testing.assert_allclose(logits, np.stack(forced, axis=1)[:, :, position], atol=1e-5)
+
+
+@pytest.mark.parametrize("beams", [3, FEW_BEAMS + 1])
+def test_a_search_scores_its_texts_as_teacher_forcing_does(name, beams):
+    model, options = create(name), SearchOptions(beams=beams, min_length=5, max_length=5, length_penalty=0)
+    model.words.freeze()
+    batch = batch_for(model, [[], []])
+    search = CompiledSearch(model, {"fourier": batch["fourier"]})
+    for row, found in enumerate(search({"pictures": batch["pictures"]}, options, np.zeros(2, "int32"))):
+        assert len(found) == beams
+        for tokens, score in found:
+            forced = pack_texts([[tokens[:5].tolist()]], 6, 99) | {"pictures": batch["pictures"][row : row + 1]}
+            sums = next_token_loss(model(forced | search.constants), forced, smoothing=0, training=False)
+            assert score == pytest.approx(-float(sums.loss), abs=1e-4)
 
 
 def test_packed_captions_do_not_see_each_other(model):
