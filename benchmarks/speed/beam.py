@@ -1,7 +1,8 @@
 """Beam search with the Perceiver's decoder alone, beside transformers and CTranslate2.
 
 All get the same briefly trained weights and the same memories: those of validation pictures, with noise, without which
-so young a model would give them all one caption. All write exactly 17 tokens with 3 beams, and repeat no run of 4. Our last token is the end; theirs is one more word.
+so young a model would give them all one caption. All write exactly 17 tokens with 3 beams, and repeat no run of 4.
+Our last token is the end; theirs is one more word.
 """
 
 import json

@@ -6,6 +6,7 @@
 from keras import ops
 
 from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.hashing import as_uniform, scramble
 
 
 def gumbel(seeds: Tensor, position: Tensor, beams: int, size: int, tokens: Tensor) -> Tensor:
@@ -13,19 +14,7 @@ def gumbel(seeds: Tensor, position: Tensor, beams: int, size: int, tokens: Tenso
 
     `size` is the vocabulary's.
     """
-    stream = _scramble(_scramble(seeds) + position)[:, None, None]
+    stream = scramble(scramble(seeds) + position)[:, None, None]
     cells = ops.arange(beams)[:, None] * size + tokens + 1
-    bits = _scramble(ops.bitwise_xor(stream, _scramble(cells)))
-    uniform = (ops.cast(_shift_right(bits, 9), "float32") + 0.5) / 2**23
-    return -ops.log(-ops.log(uniform))
-
-
-def _scramble(bits: Tensor) -> Tensor:
-    """MurmurHash3's finaliser, on int32 that wraps around."""
-    bits = ops.bitwise_xor(bits, _shift_right(bits, 16)) * (0x85EBCA6B - 2**32)
-    bits = ops.bitwise_xor(bits, _shift_right(bits, 13)) * (0xC2B2AE35 - 2**32)
-    return ops.bitwise_xor(bits, _shift_right(bits, 16))
-
-
-def _shift_right(bits: Tensor, places: int) -> Tensor:
-    return ops.bitwise_and(ops.right_shift(bits, places), 2 ** (32 - places) - 1)
+    bits = scramble(ops.bitwise_xor(stream, scramble(cells)))
+    return -ops.log(-ops.log(as_uniform(bits)))

@@ -1,10 +1,8 @@
 """Posts for a table of briefs."""
 
-import ast
 import logging
-import re
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 
 from captionzoo.data_pipeline.readers import Column
 from captionzoo.errors import UsageError, UserError
+from captionzoo.posts.cells import cell_list, cell_text, whole
 from captionzoo.posts.journal import Journal, digest, file_digest, open_journal
 from captionzoo.posts.maker import Post, PostMaker, check_count, check_request
 from captionzoo.posts.platforms import platform_key
@@ -35,7 +34,6 @@ NAMES = {
     "entities": ("entities", "entity", "names"),
 }
 LISTS = ("hashtags", "mentions", "urls", "entities")
-_NOTHING = {"", "-", "–", "n/a", "#n/a", "none", "null", "nan"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ class _Batch:
     def results(self, journal: Journal | None) -> Iterator[tuple[int, Result]]:
         for line in self.lines:
             place = f"{self.table.path.name} row {line.number}"
-            own_id = _whole(line.cells[self.positions["id"]]) if "id" in self.positions else None
+            own_id = whole(line.cells[self.positions["id"]]) if "id" in self.positions else None
             name = line.number if own_id in (None, "") else own_id
             try:
                 yield line.number, Result(name, place, self._posts(line, own_id, journal))
@@ -119,7 +117,7 @@ class _Batch:
         if journal and key in journal.entries:
             return tuple(Post(**post | {"warnings": tuple(post["warnings"])}) for post in journal.entries[key])
         for name in LISTS:
-            asked[name] = [*asked.get(name, ()), *_listed(name, self.shared.get(name))]
+            asked[name] = [*asked.get(name, ()), *cell_list(name, self.shared.get(name))]
         request = check_request(picture, self.n, **self.shared | asked)
         self.failures += 1
         posts = self.maker.answer(*request, n=self.n, seed=int(digest(content, self.seed)[:6], 16))
@@ -132,7 +130,7 @@ class _Batch:
         if line.problem:
             raise UserError(line.problem)
         cells = {name: line.cells[position] for name, position in self.positions.items() if name != "id"}
-        asked = {name: (_listed if name in LISTS else _text)(name, cell) for name, cell in cells.items()}
+        asked = {name: (cell_list if name in LISTS else cell_text)(name, cell) for name, cell in cells.items()}
         return {name: value for name, value in asked.items() if value}
 
 
@@ -155,29 +153,6 @@ def _positions(table: Grid | Objects, text_column: str | None) -> dict[str, int]
     if unread := [name for position, name in enumerate(table.names) if name and position not in positions.values()]:
         log.info("Columns that are kept but not read: %s.", ", ".join(unread))
     return positions
-
-
-def _whole(cell: Any) -> Any:
-    """A spreadsheet holds 17 as 17.0."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-
-
-def _text(name: str, cell: Any) -> str:
-    cell = _whole(cell)
-    if type(cell) not in (str, int, type(None)) and cell == cell:  # NaN is how pandas writes an empty cell
-        raise UserError(f"The {name} must be text, and {cell} is not. In a spreadsheet, format the cell as text.")
-    text = str(cell).strip()
-    return "" if text.lower() in _NOTHING else text
-
-
-def _listed(name: str, cell: Any) -> list[str]:
-    if isinstance(cell, str) and re.fullmatch(r"""\s*\[\s*(['"].*['"])?\s*\]\s*""", cell, re.DOTALL):
-        with suppress(ValueError, SyntaxError, RecursionError):
-            cell = ast.literal_eval(cell.strip())  # a list, as pandas writes it into a cell
-    if isinstance(cell, list | tuple):
-        return [text for item in cell if (text := _text(name, item))]
-    separator = {"entities": r"[|\n]|(?<!&\w\w\w);", "urls": r"\s\|\s|\|(?=http)"}.get(name, r"\|")
-    return [text for item in re.split(separator, _text(name, cell)) if (text := item.strip())]
 
 
 def _picture_digest(picture: Path) -> str:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from captionzoo.data_pipeline.readers import Column, MissingColumnError
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.matching import PREDICTION_NAMES, find_picture
-from captionzoo.posts.batch import LISTS, MAX_ROWS, NAMES, _listed, _text, _whole
+from captionzoo.posts.batch import LISTS, MAX_ROWS, NAMES
 from captionzoo.posts.brief import Brief, make_brief
+from captionzoo.posts.cells import cell_list, cell_text, whole
 from captionzoo.posts.guarantees import MAX_DRAFT_CHARACTERS
 from captionzoo.posts.measuring import Measurer, Written
 from captionzoo.posts.profile import Profile, find_profile
@@ -33,7 +34,7 @@ class Entry(NamedTuple):
 
     @property
     def id(self) -> str:
-        return _text("id", _whole(self.cells.get("id"))) or str(self.number)
+        return cell_text("id", whole(self.cells.get("id"))) or str(self.number)
 
 
 def score_posts(posts: str | Path, *, reading: dict[str, Any] | None = None, **measuring: Any) -> dict[str, Any]:
@@ -69,7 +70,7 @@ def read_written(
     for entry in (each for each in entries if each.number not in skipped):
         try:
             post, real = (post_in(entry.cells.get(key)) for key in ("post", "real"))
-            picture = _text("picture", entry.cells.get("picture"))
+            picture = cell_text("picture", entry.cells.get("picture"))
             found = find_picture(picture, Path(briefs or path), images) if picture else None
             written.append(Written(_brief(entry.cells, voice, profile), post, real, found))
         except UserError as error:
@@ -109,7 +110,7 @@ def read_entries(
 
 
 def post_in(cell: Any) -> str:
-    text = _text("post", cell)
+    text = cell_text("post", cell)
     if len(text) > MAX_DRAFT_CHARACTERS:
         raise UserError(f"The post has {len(text):,} characters. Shorten it to {MAX_DRAFT_CHARACTERS:,}.")
     return plain(text)
@@ -130,20 +131,20 @@ def _joined(posts: list[Entry], briefs: Path, wanted: Wanted) -> Iterator[Entry]
         if by_id.setdefault(brief.id, brief) is not brief:
             raise UserError(f'{brief.place} repeats the id "{brief.id}". Give each brief its own.')
     for post in posts:
-        if not _text("id", post.cells.get("id")) or post.id not in by_id:
+        if not cell_text("id", post.cells.get("id")) or post.id not in by_id:
             raise UserError(f'{post.place} needs an "id" that names a brief in {briefs}.')
         yield post._replace(cells=by_id[post.id].cells | post.cells)
 
 
 def _brief(cells: dict[str, Any], voice: str | None, profile: Profile) -> Brief:
     """Another system may have had no voice, and need not keep to a platform's limits."""
-    voice = _text("voice", cells.get("voice")) or voice or profile.voice
-    platform = profile.find_platform(_text("platform", cells.get("platform")) or None)
+    voice = cell_text("voice", cells.get("voice")) or voice or profile.voice
+    platform = profile.find_platform(cell_text("platform", cells.get("platform")) or None)
     brief = make_brief(
-        _text("line", cells.get("about")),
+        cell_text("line", cells.get("about")),
         voice or NOTICE,
         platform=replace(platform, limit=10**6, max_hashtags=None, max_mentions=None),
         brand=profile,
-        **{name: _listed(name, cells.get(name)) for name in LISTS},
+        **{name: cell_list(name, cells.get(name)) for name in LISTS},
     )
     return brief if voice else replace(brief, voice="")

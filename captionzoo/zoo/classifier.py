@@ -10,7 +10,7 @@ from keras import ops
 
 from captionzoo.errors import UsageError
 from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
-from captionzoo.zoo.layers import MASKED, small_normal
+from captionzoo.zoo.layers import MASKED, Dropout, small_normal
 
 MIN_TOKENS = 4
 
@@ -39,7 +39,7 @@ class Classifier(ZooModel):
     def __init__(self, config: ClassifierConfig, head: Sequence[int], **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
         self.head = [keras.layers.Dense(units, "relu") for units in head] + [keras.layers.Dense(config.classes)]
-        self.dropout = keras.layers.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def summarize(self, batch: Batch) -> Tensor:
         """Returns one vector for each text."""
@@ -91,7 +91,7 @@ class WordVectors(keras.Layer):
             (words, config.vector_width), "zeros", name="fixed", trainable=False, autocast=False
         )
         # Whole learned vectors are hidden, since a word that training never saw has only its fixed one.
-        self.hide_learned = keras.layers.Dropout(config.dropout, noise_shape=(None, None, 1))
+        self.hide_learned = Dropout(config.dropout, noise_shape=(None, None, 1))
         self.built = True
 
     def call(self, tokens: Tensor, real: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from keras import ops
 
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.layers import CrossAttention, Linear, layer_norm
+from captionzoo.zoo.layers import CrossAttention, Dropout, Linear, layer_norm
 from captionzoo.zoo.presets import captioner_presets
 
 
@@ -56,7 +56,7 @@ class CnnLstm(Captioner):
         self.lstm = keras.layers.RNN(RestartingLstmCell(config.units), return_sequences=True)
         self.narrow = Linear(config.width)
         self.attention = CrossAttention(config.width, config.heads, config.dropout) if config.attention else None
-        self.dropout = keras.layers.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def encode(self, inputs: Batch) -> dict[str, Any]:
         grid = self.grid(inputs["pictures"], inputs["fourier"])

@@ -15,7 +15,7 @@ from keras import ops
 from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN
 from captionzoo.errors import UsageError
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
-from captionzoo.zoo.layers import MASKED, Composite, Linear, TiedEmbedding, layer_norm
+from captionzoo.zoo.layers import MASKED, Composite, Dropout, Linear, TiedEmbedding, layer_norm
 
 NEAR = range(-1, 6)  # the distances from the last copied place that attention tells apart
 PADDING_MARGIN = 30.0
@@ -64,7 +64,7 @@ class Gru(Composite):
     def __init__(self, units: int, dropout: float) -> None:
         super().__init__()
         self.norm = layer_norm()
-        self.dropout = keras.layers.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.gates = Linear(3 * units)
         self.rnn = keras.layers.RNN(RestartingGruCell(units), return_sequences=True)
 
@@ -128,7 +128,7 @@ class GruAttention(Generator):
         self.lower, self.upper = Gru(width, dropout), Gru(width, dropout)
         self.attention, self.pointer = FeedForwardAttention(width // 2), FeedForwardAttention(width // 2)
         self.gist, self.ahead, self.mix = Linear(width), Linear(width), Linear(width)
-        self.dropout = keras.layers.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.final_norm = layer_norm()
 
     def example_batch(self) -> Batch:

@@ -1,5 +1,7 @@
 """The pre-norm residual blocks that transformers here are made of."""
 
+import math
+from itertools import zip_longest
 from typing import Any
 
 import keras
@@ -7,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from captionzoo.zoo.contracts import GROUP, NO_SUCH_TOKEN, Tensor
+from captionzoo.zoo.hashing import as_uniform, scramble
 
 MASKED = -3e4  # far below any score, and still finite in float16
 FEW_BEAMS = 12  # up to here, attending to every beam's entries through a mask is faster than gathering one's own
@@ -28,6 +31,19 @@ class LayerNormalization(keras.layers.LayerNormalization):
 
 def layer_norm() -> keras.Layer:
     return LayerNormalization(epsilon=1e-5)
+
+
+class Dropout(keras.layers.Dropout):
+    """Keras's, with hashed draws. Under XLA on a CPU, its own take longer than a small model's products."""
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not training or not self.rate:
+            return inputs
+        shape = [own or size for own, size in zip_longest(self.noise_shape or (), ops.shape(inputs))]
+        seed = ops.cast(self.seed_generator.next(), "int32")
+        rows = scramble(scramble(scramble(seed[0]) + seed[1]) + ops.arange(math.prod(shape[:-1]), dtype="int32"))
+        draws = as_uniform(scramble(rows[:, None] + ops.arange(shape[-1], dtype="int32")))
+        return inputs * ops.cast(ops.reshape(draws >= self.rate, shape), inputs.dtype) / (1 - self.rate)
 
 
 def write_at(cache: Tensor, newest: Tensor, axis: int, position: Tensor, in_place: bool) -> Tensor:
@@ -121,7 +137,7 @@ class Residual(Composite):
         super().__init__()
         self.norm = layer_norm()
         self.out = Linear(width)
-        self.dropout = keras.layers.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def add(self, hidden: Tensor, update: Tensor) -> Tensor:
         return hidden + self.dropout(self.out(update))
