@@ -35,7 +35,7 @@ from captionzoo.storage import write_json
 HERE = Path(__file__).parent
 RECIPE = runpy.run_path(str(HERE.parent / "recipes" / "bundled_judge.py"))
 DEFAULT, CONTROL = "default pipeline", "the brief, copied"
-REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 15, 100, 1000
+REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 10, 100, 1000
 TOGETHER = 16  # briefs
 
 
@@ -192,7 +192,7 @@ def main(options, journal):
             "Audit of the training labels", "Posts of the training brands.", by_brand(data, "train", AUDITED_POSTS), two
         ),
         judged(
-            "Reasoned votes", "Three model-labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}
+            "Reasoned votes", "Two model-labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}
         ),
     ]
     votes = zip(*(ask(judge, [each.post for each in few]) for judge in (likely, reasoned)), strict=True)

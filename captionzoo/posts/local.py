@@ -18,7 +18,7 @@ from captionzoo.zoo.contracts import Tensor
 from captionzoo.zoo.language_model import LanguageConfig, Prompt
 
 PROMPT_LENGTHS = (96, 256, 384, 640, 2560)  # each is compiled once
-ENDING_LENGTHS = (48, 80, 256)
+ENDING_LENGTHS = (32, 48, 96, 256)
 
 Answer = list[tuple[str, bool]]  # the likeliest first: each text, and whether it ended by itself
 
