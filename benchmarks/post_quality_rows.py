@@ -28,7 +28,7 @@ from captionzoo.pretrained.smolvlm import PictureSubwords, PictureTower, SmolVlm
 from captionzoo.storage import write_json
 
 FORMS = {"selective": True, "non-selective": False}
-TRAINING_POSTS, STEPS = 4000, 400
+TRAINING_POSTS, STEPS = 2000, 250
 
 
 def read_rows(path, delimiter=","):

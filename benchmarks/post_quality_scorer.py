@@ -18,7 +18,7 @@ import captionzoo
 from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.evaluation.metrics import interval
 
-STYLED_PICTURES = {"train": 1200, "test": 400}
+STYLED_PICTURES = {"train": 1000, "test": 250}
 
 
 def tau_c(scores, ratings):
