@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import optree
 import tensorflow as tf
@@ -126,7 +126,7 @@ def compiled(function: Callable[..., Any], xla: bool = True) -> Callable[..., An
 
     def call(*inputs: Any) -> Any:
         # tf.function's own dispatch takes as long as a fifth of a small search.
-        leaves, nest = optree.tree_flatten(inputs)
+        leaves, nest = optree.tree_flatten(cast("optree.PyTree[Any]", inputs))
         tensors = [tf.convert_to_tensor(leaf) for leaf in leaves]
         key = (nest, *((tensor._shape_tuple(), tensor.dtype) for tensor in tensors))
         if key in programs:

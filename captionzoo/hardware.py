@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _flags_are_settled = False
 

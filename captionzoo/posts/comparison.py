@@ -79,7 +79,7 @@ def _of_tables(tables: dict[str, Path], briefs: str | Path | None, reading: dict
 
 
 def _shared_table(runs: list[Run]) -> Path:
-    tables = {table for run in runs if (table := run.description.preprocessing.get("data"))}
-    if len(tables) != 1 or not Path(table := tables.pop()).exists():
+    tables = {Path(named) for run in runs if (named := run.description.preprocessing.get("data"))}
+    if len(tables) != 1 or not (table := tables.pop()).exists():
         raise UserError("These writers name no one table that is still there. Pass the posts to compare on as --data.")
-    return Path(table)
+    return table

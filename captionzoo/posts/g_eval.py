@@ -90,7 +90,8 @@ class LikelihoodJudge:
     voices: Sequence[str] = PERSONALITIES
 
     def verdicts(self, posts: Sequence[str]) -> list[Verdict]:
-        return [Verdict(self.voices[np.argmax(self.label_logits(post) - self._leaning)]) for post in _counted(posts)]
+        likeliest = (int(np.argmax(self.label_logits(post) - self._leaning)) for post in _counted(posts))
+        return [Verdict(self.voices[index]) for index in likeliest]
 
     def label_logits(self, post: str) -> np.ndarray:
         subwords = self.model.subwords

@@ -46,7 +46,8 @@ def voice_figures(asked: Sequence[str], verdicts: Sequence[Verdict], voices: Seq
     """A post without a verdict counts as wrong, and has a column of its own in `confusion`."""
     named = [verdict.voice for verdict in verdicts]
     labels = [*voices, *(label for label in (TIE, UNREADABLE, WORDLESS) if label in named)]
-    found = classification_metrics(*(np.array([*map(labels.index, each)]) for each in (asked, named)), labels)
+    truths, guesses = (np.array([*map(labels.index, each)]) for each in (asked, named))
+    found = classification_metrics(truths, guesses, labels)
     return {
         "accuracy": found["accuracy"],
         "macro_f1": float(np.mean([found["f1"][voice] for voice in set(asked)])),

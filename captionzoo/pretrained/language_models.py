@@ -24,7 +24,7 @@ from captionzoo.zoo.smollm import SmolLm
 # For each of our weights, the checkpoint's weights that are stacked to make it. {} is the layer.
 Sources = dict[str, list[str]]
 # Takes a kernel and any KernelChange's weights, and returns what multiplies inputs by their sum.
-KernelStore = Callable[..., Callable[[Tensor], Tensor]]
+KernelStore = Callable[..., Any]  # gives a function from a projection's inputs to its outputs
 
 
 @dataclass(frozen=True)

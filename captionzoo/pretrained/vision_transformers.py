@@ -1,7 +1,7 @@
 """ViT, DINOv2 and SigLIP's two towers: one pre-norm transformer encoder under different weight names."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ WEIGHT_NAMES = {
     r"layernorm_after|\bnorm2": "layer_norm2",
     r"^(layernorm|final_layer_norm)": "post_layernorm",
 }
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": partial(ops.gelu, approximate=False),
     "gelu_pytorch_tanh": partial(ops.gelu, approximate=True),
     "quick_gelu": lambda inputs: inputs * ops.sigmoid(1.702 * inputs),

@@ -34,7 +34,7 @@ class RectifiedAdam(keras.optimizers.Adam):
 def build_optimizer(config: TrainingConfig, model: ZooModel) -> keras.Optimizer:
     kind = {"adamw": keras.optimizers.AdamW, "lamb": keras.optimizers.Lamb, "radam": RectifiedAdam}[config.optimizer]
     optimizer = kind(
-        config.learning_rate,
+        float(config.learning_rate),
         beta_2=0.98,
         epsilon=1e-8,
         weight_decay=config.weight_decay,

@@ -10,6 +10,8 @@ from captionzoo.zoo.classifier import mean_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
 
+ABSORBED = "changes_absorbed"  # a key that marks weights which hold the changes already
+
 
 @dataclass(frozen=True)
 class BertConfig(EncoderConfig):
@@ -31,15 +33,13 @@ class Bert(EncoderClassifier):
     def __init__(self, config: BertConfig, **layer_options: Any) -> None:
         super().__init__(config, [], **layer_options)
         self.changes = [KernelChange(*shape, config.rank) for shape in config.projections().values()]
-        self.changes_are_absorbed = False
 
     def absorb_changes(self, pretrained: Batch) -> Batch:
-        self.changes_are_absorbed = True
         for name, change in zip(self.config.projections(), self.changes, strict=True):
             pretrained[f"{name}.weight"] += whole_change(change.kernel, change.narrow and change.narrow.kernel)
-        return pretrained
+        return pretrained | {ABSORBED: keras.ops.zeros(())}
 
     def summarize(self, batch: Batch) -> Tensor:
         changes = dict(zip(self.config.projections(), self.changes, strict=True))
-        layers = encode(self.config, batch, None if self.changes_are_absorbed else lambda name, x: changes[name](x))
+        layers = encode(self.config, batch, None if ABSORBED in batch else lambda name, x: changes[name](x))
         return mean_pool(layers[-1], real_tokens(batch))

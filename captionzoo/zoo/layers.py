@@ -175,9 +175,9 @@ class SelfAttention(Residual):
             own = ops.repeat(slots, beams, axis=-1) == ops.arange(keys.shape[-1])
             mixed = attend(query, ops.swapaxes(keys, 2, 3), values, own[:, None])
         else:
-            pasts = (_take_slots(each, slots) for each in (ops.swapaxes(keys, 2, 3), values))
+            own_keys, own_values = _take_slots(ops.swapaxes(keys, 2, 3), slots), _take_slots(values, slots)
             query = ops.reshape(ops.swapaxes(query, 1, 2), (-1, self.heads, 1, query.shape[-1]))
-            mixed = attend(query, *pasts, ops.reshape(slots >= 0, (-1, 1, 1, slots.shape[-1])))
+            mixed = attend(query, own_keys, own_values, ops.reshape(slots >= 0, (-1, 1, 1, slots.shape[-1])))
         return self.add(hidden, ops.reshape(mixed, ops.shape(hidden))), [keys, values]
 
     def _project(self, hidden: Tensor) -> list[Tensor]:

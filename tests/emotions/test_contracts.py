@@ -28,7 +28,7 @@ def classifier(model_name, trained):
 
 def batch_for(classifier, length=24):
     rows = [row[:20] for row in classifier.inputs.tokenize(TEXTS)]
-    return pad_tokens(rows, length) | classifier.pretrained_weights
+    return pad_tokens(rows, length) | classifier.inputs.pretrained_weights()
 
 
 def test_presets_name_only_real_settings(model_name):
@@ -55,7 +55,7 @@ def test_a_text_scores_the_same_alone_and_padded_in_a_batch(classifier):
 
 
 def test_loading_keeps_the_trained_models_scores_and_so_does_the_fast_way(classifier, model_name, trained):
-    batch = batch_for(classifier) | classifier.inputs.pretrained_weights()
+    batch = batch_for(classifier)
     expected = tf.nn.softmax(load_model(trained(model_name))(batch))[:1]
     np.testing.assert_allclose(classifier.probabilities(TEXTS[:1]), expected, atol=1e-5)
     fast = EmotionClassifier.load(trained(model_name), fast=True)

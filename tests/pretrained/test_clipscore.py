@@ -82,7 +82,7 @@ def test_fine_tuning_parts_right_pairs_from_wrong_ones_that_it_never_saw(tiny_mo
         rows.append(f"{number}.png,{TEXTS[number % 2]},{'train' if number < 16 else 'test'}")
     (table := tmp_path / "pairs.csv").write_text("\n".join(rows))
     settings, run = {"backbone": tiny_model("siglip"), "xla": "off"}, tmp_path / "run"
-    captionzoo.train("scorer", table, run, preset="tiny", steps=60, settings=settings, reading={"workers": 0})
+    captionzoo.train("scorer", table, run, preset="tiny", steps=300, settings=settings, reading={"workers": 0})
     figures = captionzoo.evaluate(run, table)
     assert figures["after"]["gap"] > max(figures["before"]["gap"], 0) + 0.05
     held_out = [tmp_path / f"{number}.png" for number in range(16, 24)]

@@ -82,6 +82,6 @@ def test_fast_captioning_reads_pictures_almost_as_float32_does(tiny_model, scene
     train("cnn-lstm", scenes, tmp_path / "run", preset="tiny", steps=1, settings=settings, reading={"workers": 0})
     exact, fast = (Captioner.load(tmp_path / "run", fast=each) for each in (False, True))
     pictures = [exact.load_picture(path) for path in sorted(scenes.rglob("*.png"))[:3]]
-    expected, found = (each.model_inputs(pictures)["pictures"] for each in (exact, fast))
+    expected, found = (each.model_inputs(pictures) for each in (exact, fast))
     np.testing.assert_allclose(found, expected, atol=0.1)
     assert np.array_equal(found, expected) != has_bfloat16()

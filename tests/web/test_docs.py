@@ -26,7 +26,7 @@ from captionzoo.posts import describers, writers
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 # tests/export and tests/pretrained make these calls, on exports and backbones of their own.
-ONLY_IMPORTED = re.compile(r"saved_model\.load|load_backbone")
+ONLY_IMPORTED = re.compile(r"saved_model\.load|load_backbone|ClipScorer\(")
 QUICK_COMMANDS = ("caption", "meme", "post")
 
 
@@ -55,9 +55,9 @@ def desk(tmp_path, monkeypatch, scenes, scenes_run, photo, studio, classifier):
 
     captioner, meme_captioner, writer = studio.find_run(None).captioner(), studio.memes.captioner, studio.posts.writer
     monkeypatch.setattr(training, "train", plan_only)
-    monkeypatch.setattr(Captioner, "load", lambda run=None: captioner)
+    monkeypatch.setattr(Captioner, "load", lambda run=None, fast=False: captioner)
     monkeypatch.setattr(MemeCaptioner, "load", lambda run=None: meme_captioner)
-    monkeypatch.setattr(EmotionClassifier, "load", lambda run=None: classifier)
+    monkeypatch.setattr(EmotionClassifier, "load", lambda run=None, fast=False: classifier)
     monkeypatch.setattr(writers, "load_writer", lambda *_: writer)
     monkeypatch.setattr(describers, "load_describer", lambda *_: studio.posts.describer)
 
