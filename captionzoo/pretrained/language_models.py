@@ -15,7 +15,7 @@ from captionzoo.pretrained.hub import ModelFiles
 from captionzoo.pretrained.int8 import Int8Kernel
 from captionzoo.pretrained.offsets import one_way_buckets, two_way_buckets
 from captionzoo.pretrained.subwords import SHIFT, ChatSubwords, Subwords, T5Subwords
-from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.contracts import Batch
 from captionzoo.zoo.flan_t5 import REACH, FlanT5
 from captionzoo.zoo.language_model import LanguageConfig, LanguageModel
 from captionzoo.zoo.layers import MASKED
