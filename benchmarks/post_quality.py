@@ -35,7 +35,7 @@ from captionzoo.storage import write_json
 HERE = Path(__file__).parent
 RECIPE = runpy.run_path(str(HERE.parent / "recipes" / "bundled_judge.py"))
 DEFAULT, CONTROL = "default pipeline", "the brief, copied"
-REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 10, 100, 1000
+REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 15, 100, 500
 TOGETHER = 16  # briefs
 
 
@@ -191,7 +191,7 @@ def main(options, journal):
         judged(
             "Audit of the training labels", "Posts of the training brands.", by_brand(data, "train", AUDITED_POSTS), two
         ),
-        judged("Reasoned votes", "Two model-labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}),
+        judged("Reasoned votes", "Three model-labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}),
     ]
     votes = zip(*(ask(judge, [each.post for each in few]) for judge in (likely, reasoned)), strict=True)
     agreeing = sum(first.voice == second.voice for first, second in votes)
@@ -211,7 +211,7 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path)
     parser.add_argument("--briefs", type=int, default=50, help="in each of the two sets")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="the instructed writer")
-    parser.add_argument("--judge", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="for G-Eval")
+    parser.add_argument("--judge", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="for G-Eval")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     with open_journal(options.work / "figures.json", "", overwrite=True) as journal:

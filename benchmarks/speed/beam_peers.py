@@ -14,6 +14,7 @@ import numpy as np
 from loky import cpu_count
 
 from benchmarks.speed.contest import Entry
+from benchmarks.speed.training import PRECISIONS
 from captionzoo.data_pipeline.vocabulary import END, PAD, START, UNKNOWN
 
 BEAMS, WORDS, NO_REPEAT = 3, 16, 4
@@ -39,7 +40,7 @@ def entry(search: Callable[[np.ndarray, int], list[list[int]]], folder: Path, ba
 def transformers_settings(folder: Path, batch: int) -> Settings:
     return {
         f"transformers {dtype}, {threads} thread(s)": partial(transformers, folder, batch, dtype, threads)
-        for dtype in ("float32", "bfloat16")
+        for dtype in PRECISIONS
         for threads in {1, cpu_count()}
     }
 

@@ -16,11 +16,13 @@ TURNED_OFF: dict[str, dict[str, Any]] = {
     "one-batch-at-a-time": {"abreast": False},
     "one-caption-a-picture": {"packed": False},
 }
+NEED_BFLOAT16 = ("float32", "stock-xla-flags")
 SIDE = 4096  # of the matrices
 
 
 def run(data: Path, scratch: Path, only: Sequence[str] = (), sides: Sequence[str] = ()) -> None:
-    variants = {"captionzoo": {}} | {name: settings for name, settings in TURNED_OFF.items() if wanted(name, sides)}
+    in_use = [name for name in TURNED_OFF if "bfloat16" in PRECISIONS or name not in NEED_BFLOAT16]
+    variants = {"captionzoo": {}} | {name: TURNED_OFF[name] for name in in_use if wanted(name, sides)}
     contestants = {name: late("ours:training", "perceiver", data, **settings) for name, settings in variants.items()}
     results = contest("technique", "captions", contestants, SECONDS)
     ours = results.pop("captionzoo")

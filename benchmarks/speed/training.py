@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.speed.contest import Entry, Result, contest, detail, in_own_process, late, ratio, wanted
+from captionzoo.hardware import cpu_features
 
 PREFIXES = {"perceiver": "", "vit-features": "vit-features-", "cnn-lstm": "cnn-lstm-"}
-PRECISIONS = ("bfloat16", "float32")
+# On an x86 CPU without instructions for bfloat16, PyTorch's products in it were 50 times slower than in float32.
+PRECISIONS = ("float32",) if cpu_features["SSE2"] and not cpu_features["AVX512BF16"] else ("bfloat16", "float32")
 SECONDS = 2
 
 
