@@ -2,8 +2,8 @@
 
     python benchmarks/post_quality_scorer.py DATA WORK
 
-DATA holds flickr8k/, flickr8k_expert_scores.txt, flickrstyle.csv and social_photos/. About 5 CPU-minutes,
-and 20 more if the photos' features are not in the cache.
+DATA holds flickr8k/, flickr8k_expert_scores.txt, flickrstyle.csv and social_photos/. About 22 CPU-minutes on an
+AMD EPYC (Zen 3), nearly all of them for the photos' features, which are cached.
 """
 
 import csv
@@ -18,7 +18,7 @@ import captionzoo
 from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.evaluation.metrics import interval
 
-STYLED_PICTURES = {"train": 1000, "test": 250}
+STYLED_PICTURES = {"train": 600, "test": 200}
 
 
 def tau_c(scores, ratings):
