@@ -3,7 +3,8 @@
     python benchmarks/post_quality.py DATA WORK [--briefs N] [--model NAME] [--judge NAME]
 
 DATA holds brand_posts.csv and social_photos/. It writes table.md, figures.json and comparison.html into WORK, where
-every draft and verdict is kept, so the same command goes on after an interruption. About 80 CPU-minutes.
+every draft and verdict is kept, so the same command goes on after an interruption. It takes about 90 minutes
+on two cores of an AMD EPYC (Zen 3).
 """
 
 import argparse

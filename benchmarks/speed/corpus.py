@@ -1,6 +1,7 @@
 """Inputs for the benchmarks: Flickr8k as plain files and captions, however it was given, and samples of it."""
 
 import csv
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -31,7 +32,12 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def write_photos(table: Path, chosen: Iterable[Photo]) -> Path:
-    rows = ((photo.path, caption, photo.split) for photo in chosen for caption in photo.captions)
+    """A table may name only pictures under its own folder, so any others are copied there."""
+    (copies := table.with_name("photos")).mkdir(exist_ok=True)
+    rows = []
+    for photo in chosen:
+        path = photo.path if photo.path.is_relative_to(table.parent) else shutil.copy(photo.path, copies)
+        rows += [(path, caption, photo.split) for caption in photo.captions]
     return write_table(table, ("image", "caption", "split"), rows)
 
 

@@ -34,7 +34,7 @@ def run(data: Path, scratch: Path) -> None:
 def measure(scratch: Path, count: int, families: list[list[Photo]]) -> dict[str, dict[str, float]]:
     (folder := scratch / f"times-{count}").mkdir()
     chosen = [photo for family in families for photo in family[:count]]
-    table, prepared = write_photos(folder / "captions.csv", chosen), folder / "prepared"
+    table, prepared = write_photos(folder.with_suffix(".csv"), chosen), folder / "prepared"
     steps = -(-sum(photo.split == "train" for photo in chosen) // PICTURES_A_STEP)
     tests, predictions = [scratch / f"test-{copy}" for copy in range(count)], folder / "predictions.jsonl"
     lines = {

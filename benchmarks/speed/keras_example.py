@@ -22,7 +22,7 @@ from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
 SIDE, GRID, CAPTIONS = 224, 7, 5
 VOCABULARY, LENGTH, WIDTH, BATCH_SIZE = 10_000, MAX_WORDS + 1, 512, 64
 LEARNING_RATE, WARM_UP = 1e-4, 1 / 15
-CHECKPOINTS = 8
+CHECKPOINTS = 4
 START, END = "<start>", "<end>"
 
 

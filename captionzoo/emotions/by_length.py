@@ -1,6 +1,7 @@
 """Applies a function of token batches to any number of texts, those of like length together."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -26,7 +27,7 @@ class ByLength:
             return function(batch | weights)
 
         self.max_tokens, self._batches_run = max_tokens, 0
-        self._flexible = tf.function(with_weights, input_signature=[_ANY_SHAPE], autograph=False)
+        self._traced = tf.function(with_weights, autograph=False)
         self._compiled = compiled(with_weights)
         self._batch_tokens = GPU_BATCH_TOKENS if on_gpu() else CPU_BATCH_TOKENS
 
@@ -57,6 +58,11 @@ class ByLength:
     def _run(self, batches: list[list[Sequence[int]]]) -> list[np.ndarray]:
         self._batches_run += len(batches)
         return abreast(self._run_compiled if self._batches_run > self.compile_after else self._run_flexible, batches)
+
+    @cached_property
+    def _flexible(self) -> Callable[[Batch], Tensor]:
+        """Called as a tf.function from several threads, it would warn of retracing."""
+        return self._traced.get_concrete_function(_ANY_SHAPE)
 
     def _run_flexible(self, rows: list[Sequence[int]]) -> np.ndarray:
         return self._flexible(pad_tokens(rows, len(rows[0]))).numpy()
