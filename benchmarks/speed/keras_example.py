@@ -54,7 +54,8 @@ class Example(keras.Model):
         self.built = True
 
     def decode(self, memory: Any, tokens: Any, training: bool = False) -> Any:
-        return self.decoder([memory, tokens, ops.arange(tokens.shape[1])[None]], training=training)
+        inputs = [memory, tokens, ops.arange(tokens.shape[1])[None]]
+        return self.decoder([*map(ops.convert_to_tensor, inputs)], training=training)
 
     def train_step(self, batch: tuple[Any, Any]) -> dict[str, Any]:
         pictures, captions = batch
