@@ -59,7 +59,7 @@ def emit_figures(arguments: argparse.Namespace, figures: dict[str, Any]) -> None
     width = max(map(len, figures)) + 2
     lines = [f"{name:<{width}}{_readable(value)}" for name, value in figures.items() if name != "confusion"]
     if confusion := figures.get("confusion"):
-        grid = [["true \\ guessed", *confusion]]
+        grid = [["true \\ guessed", *next(iter(confusion.values()))]]
         grid += [[truth, *map(str, row.values())] for truth, row in confusion.items()]
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         lines += ["", *("  ".join(map(str.rjust, cells, widths)) for cells in grid)]

@@ -8,6 +8,7 @@ import pytest
 
 import captionzoo
 from captionzoo.checkpoints.run_folder import Run
+from captionzoo.cli.main import main
 from captionzoo.errors import UserError
 from captionzoo.posts import judges
 from captionzoo.posts.g_eval import ReasoningJudge, majority
@@ -99,6 +100,14 @@ def test_a_judge_that_learned_the_writers_posts_reports_no_score(judge_run, tiny
     (run / "run.json").write_text(json.dumps(stored))
     with pytest.raises(UserError, match="those that run learned from"):
         captionzoo.evaluate(run, lessons, judge=judge_run)
+
+
+@pytest.mark.parametrize("command", ["score", "audit"])
+def test_the_printed_confusion_has_a_column_for_each_verdict(command, judge_run, tmp_path, capsys):
+    (posts := tmp_path / "posts.csv").write_text("voice,post\nsincerity,Thank you\nsincerity,#wordless\n")
+    assert main([command, str(posts), "--judge", str(judge_run)]) == 0
+    heading, row = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
+    assert row[0] == "sincerity" and dict(zip(heading[3:], row[1:], strict=True))["wordless"] == "1"
 
 
 def test_an_audit_marks_wrong_labels_and_training_drops_them(judge_run, tiny_llama, tmp_path):
