@@ -193,7 +193,7 @@ def main(options, journal):
             "Audit of the training labels", "Posts of the training brands.", by_brand(data, "train", AUDITED_POSTS), two
         ),
         judged(
-            "Reasoned votes", "Three model-labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}
+            "Reasoned votes", "Three labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}
         ),
     ]
     votes = zip(*(ask(judge, [each.post for each in few]) for judge in (likely, reasoned)), strict=True)
