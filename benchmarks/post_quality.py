@@ -192,9 +192,7 @@ def main(options, journal):
         judged(
             "Audit of the training labels", "Posts of the training brands.", by_brand(data, "train", AUDITED_POSTS), two
         ),
-        judged(
-            "Reasoned votes", "Three labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}
-        ),
+        judged("Reasoned votes", "Three labelled posts of each voice.", few, two | {"G-Eval, reasoned": reasoned}),
     ]
     votes = zip(*(ask(judge, [each.post for each in few]) for judge in (likely, reasoned)), strict=True)
     agreeing = sum(first.voice == second.voice for first, second in votes)
