@@ -77,12 +77,14 @@ def test_a_keras_file_reloads(checkpoint, model, tmp_path):
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "writer.keras")(batch), model(batch))
 
 
-def test_int8_kernels_keep_small_inputs_beside_an_outlier():
+@pytest.mark.parametrize(("rows", "width"), [(1, 960), (3, 576), (20, 2560), (3, 100)])
+@pytest.mark.parametrize("uneven", ["outlier", "mean"])
+def test_int8_kernels_round_uneven_inputs_as_well_as_even_ones(rows, width, uneven):
     rng = np.random.default_rng(0)
-    kernel, inputs = rng.normal(size=(16, 64)).astype("float32"), rng.normal(size=(3, 64)).astype("float32")
-    kernel[:, 0], inputs[:, 0] = 0, 300
-    found = tf.function(Int8Kernel.of(kernel).__call__, jit_compile=True)(tf.constant(inputs))
-    assert np.abs(found - inputs @ kernel.T).max() < 0.4  # 10 with inputs in one int8
+    kernel, inputs = rng.normal(size=(256, width)).astype("float32"), rng.normal(size=(rows, width)).astype("float32")
+    inputs[:, : 1 if uneven == "outlier" else None] += width**0.5
+    found, exact = tf.function(Int8Kernel.of(kernel).__call__, jit_compile=True)(tf.constant(inputs)), inputs @ kernel.T
+    assert np.linalg.norm(found - exact) / np.linalg.norm(exact) < 0.018
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
