@@ -65,6 +65,7 @@ def ours(table: Path, held_out: list[Path], steps: int, began: float) -> Curve:
     captionzoo.train("perceiver", table, folder, steps=steps, settings={"backbone": BACKBONE}, adjust=adjust)
 
     captioner, curve = captionzoo.Captioner.load(folder), {}
+    captioner.model.words.frozen = None  # or every checkpoint would write with the last one's word table
     inputs = captioner.model_inputs([captioner.load_picture(path) for path in held_out])
     for seconds, weights in checkpoints.items():
         assign_all(named_variables(captioner.model), weights)

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from captionzoo.checkpoints.compiled import BATCH_SIZES, CompiledSearch
+from captionzoo.checkpoints.compiled import CompiledSearch, in_chunks
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.augment import resize
 from captionzoo.data_pipeline.pictures import PictureSource, load_square
@@ -57,10 +56,10 @@ class Captioner:
         # One path or array can be iterated too, and each row of an array would pass for a grey picture.
         if isinstance(pictures, PictureSource) and getattr(pictures, "ndim", None) != 4:
             raise UsageError("This takes several pictures. Put one in a list, or use `caption`.")
-        found, remaining = [], iter(pictures)
+        found = []
         with ThreadPoolExecutor() as pool:
-            while squares := list(pool.map(self.load_picture, islice(remaining, BATCH_SIZES[-1]))):
-                found += self.search(self.model_inputs(squares), **search)
+            for chunk in in_chunks(pictures):
+                found += self.search(self.model_inputs(list(pool.map(self.load_picture, chunk))), **search)
         return found
 
     def load_picture(self, picture: PictureSource) -> np.ndarray:

@@ -99,7 +99,7 @@ def caption_split(
     run: Run, source: Path, split: str, reading: dict[str, Any] | None = None, **search: Any
 ) -> CaptionedSplit:
     from captionzoo.captions.captioner import Captioner
-    from captionzoo.checkpoints.compiled import BATCH_SIZES
+    from captionzoo.checkpoints.compiled import BATCH_SIZES, in_chunks
     from captionzoo.trainers.learner import Measurer
     from captionzoo.trainers.losses import next_token_loss
 
@@ -108,7 +108,7 @@ def caption_split(
     pictures = data.split(split).pictures
 
     batches = held_out_batches(data, split, captioner.preprocessing, config, BATCH_SIZES[-1])
-    chunks = np.split(pictures, range(batches.plan.batch_size, len(pictures), batches.plan.batch_size))
+    chunks = map(np.array, in_chunks(pictures))
     captions = [found[0].text for chunk in chunks for found in captioner.search(batches.source.plain(chunk), **search)]
     references = data.split(split).references()
     forced = Measurer(captioner.model, next_token_loss, {"fourier": config.fourier()}).measure(batches)

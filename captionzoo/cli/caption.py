@@ -118,7 +118,7 @@ def _caption_readable(
 ) -> Iterator[tuple[Path, list["Candidate"]]]:
     from tqdm import tqdm
 
-    from captionzoo.checkpoints.compiled import BATCH_SIZES
+    from captionzoo.checkpoints.compiled import in_chunks
 
     def load(path: Path) -> Any:
         try:
@@ -127,13 +127,11 @@ def _caption_readable(
             log.error("captionzoo: %s", error)
             return None
 
-    size = BATCH_SIZES[-1]
     with (
         ThreadPoolExecutor() as pool,
         tqdm(total=len(paths), unit="picture", disable=None, leave=False, delay=2) as bar,
     ):
-        for start in range(0, len(paths), size):
-            chunk = paths[start : start + size]
+        for chunk in in_chunks(paths):
             loaded = [pair for pair in zip(chunk, pool.map(load, chunk), strict=True) if pair[1] is not None]
             if loaded:
                 found = captioner.search(captioner.model_inputs([square for _, square in loaded]), **search)

@@ -3,6 +3,7 @@
 from keras import ops
 
 from captionzoo.zoo.contracts import GROUP, NO_SUCH_TOKEN, Tensor
+from captionzoo.zoo.layers import take_rows
 
 
 def in_whole_groups(scores: Tensor) -> Tensor:
@@ -22,9 +23,3 @@ def best_of_rows(scores: Tensor, head_starts: Tensor, count: int) -> tuple[Tenso
     best, places = ops.top_k(ops.reshape(finalists, (-1, best_groups.shape[1] * GROUP)), count)
     cells = take_rows(best_groups, places // GROUP) * GROUP + places % GROUP
     return best, cells // width, cells % width
-
-
-def take_rows(rows: Tensor, chosen: Tensor) -> Tensor:
-    """[inputs, rows, ...] indexed by [inputs, picks], as one gather of whole rows."""
-    inputs, count, *rest = ops.shape(rows)
-    return ops.take(ops.reshape(rows, (-1, *rest)), ops.arange(inputs)[:, None] * count + chosen, axis=0)

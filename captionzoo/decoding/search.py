@@ -10,8 +10,9 @@ from captionzoo.data_pipeline.vocabulary import END, PAD, START
 from captionzoo.decoding.constraints import IMPOSSIBLE, only_words, sharpen
 from captionzoo.decoding.noise import gumbel
 from captionzoo.decoding.options import SearchOptions
-from captionzoo.decoding.ranking import best_of_rows, in_whole_groups, take_rows
+from captionzoo.decoding.ranking import best_of_rows, in_whole_groups
 from captionzoo.zoo.contracts import Batch, BeamLog, Generator, Tensor
+from captionzoo.zoo.layers import take_rows
 
 Step = Callable[[Any, Tensor, Tensor], tuple[Tensor, Any]]
 

@@ -12,7 +12,9 @@ from captionzoo.data_pipeline.labelled import MAX_CHARACTERS, TIDYING
 from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN, Vocabulary
 from captionzoo.emotions.classifier import EmotionClassifier
 from captionzoo.emotions.inputs import TextInputs
-from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.contracts import Batch, Tensor
+
+BATCH_TOKENS = 2048
 
 
 def serving(run: Run) -> Serving:
@@ -30,12 +32,31 @@ def serving(run: Run) -> Serving:
             texts = tf.strings.regex_replace(texts, pattern, replacement)
         count = tf.size(texts)
         ids = tokenize(tf.cond(count > 0, lambda: texts, lambda: tf.constant([""])))  # Keras fails on no rows
-        batch = {"tokens": ids.to_tensor(PAD), "lengths": tf.cast(ids.row_lengths(), "int32")}
-        scores = tf.nn.softmax(classifier.model(batch | {name: each.value() for name, each in weights.items()}))[:count]
+        pretrained = {name: each.value() for name, each in weights.items()}
+        logits = _by_length(lambda batch: classifier.model(batch | pretrained), ids, len(classifier.labels))
+        scores = tf.nn.softmax(logits)[:count]
         labels = tf.where(texts == "", "", tf.gather(classifier.labels, tf.argmax(scores, axis=1)))
         return {"labels": labels, "scores": scores, "classes": tf.tile([classifier.labels], [count, 1])}
 
     return serve
+
+
+def _by_length(model: Callable[[Batch], Tensor], ids: tf.RaggedTensor, classes: int) -> Tensor:
+    """Texts of like length go through the model together, so that little of its work is padding."""
+    order = tf.argsort(ids.row_lengths(), direction="DESCENDING", stable=True)
+    ids = tf.gather(ids, order)
+    tokens, lengths = ids.to_tensor(PAD), tf.cast(ids.row_lengths(), "int32")
+
+    def next_batch(start: Tensor, logits: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
+        longest = lengths[start]
+        fitting = lengths[start : start + tf.maximum(BATCH_TOKENS // longest, 1)]
+        end = start + tf.reduce_sum(tf.cast(3 * fitting >= 2 * longest, "int32"))
+        batch = {"tokens": tokens[start:end, :longest], "lengths": lengths[start:end]}
+        return end, logits.write(logits.size(), model(batch))
+
+    none_yet = tf.TensorArray("float32", 0, dynamic_size=True, infer_shape=False, element_shape=(None, classes))
+    _, logits = tf.while_loop(lambda start, _: start < tf.size(order), next_batch, (0, none_yet), parallel_iterations=2)
+    return tf.gather(logits.concat(), tf.math.invert_permutation(order))
 
 
 def _tokenizer(inputs: TextInputs) -> Callable[[Tensor], tf.RaggedTensor]:

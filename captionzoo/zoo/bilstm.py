@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import keras
+from keras import ops
 
 from captionzoo.zoo.classifier import Classifier, WordConfig, WordVectors, max_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.layers import project, take_rows
+from captionzoo.zoo.recurrence import run_along
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,38 @@ class BiLstmConfig(WordConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("width", "units", "head_units")
+
+
+class Lstm(keras.layers.LSTM):
+    """Keras's weights and sums. The inputs' share of the gates is one product, made before the loop."""
+
+    def read(self, words: Tensor) -> Tensor:
+        empty = ops.zeros((ops.shape(words)[0], self.units), words.dtype)
+        gates = project(words, self.cell.kernel) + self.cell.bias
+        return run_along(self.advance, self.cell.recurrent_kernel, gates, [empty, empty])
+
+    def advance(self, kernel: Tensor, gates: Tensor, states: list[Tensor]) -> list[Tensor]:
+        hidden, cell = states
+        write, keep, candidate, show = ops.split(gates + project(hidden, kernel), 4, axis=-1)
+        cell = ops.sigmoid(keep) * cell + ops.sigmoid(write) * ops.tanh(candidate)
+        return [ops.sigmoid(show) * ops.tanh(cell), cell]
+
+
+class BothWays(keras.Layer):
+    """The second half of the outputs runs from a text's last word to its first, so padding comes last in both."""
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.forward_layer, self.backward_layer = Lstm(units), Lstm(units)
+
+    def build(self, words_shape: Any) -> None:
+        self.forward_layer.build(words_shape)
+        self.backward_layer.build(words_shape)
+
+    def call(self, words: Tensor, lengths: Tensor) -> Tensor:
+        from_the_end = ops.maximum(lengths[:, None] - 1 - ops.arange(ops.shape(words)[1], dtype="int32"), 0)
+        backwards = self.backward_layer.read(take_rows(words, from_the_end))
+        return ops.concatenate([self.forward_layer.read(words), backwards], axis=-1)
 
 
 @keras.saving.register_keras_serializable("captionzoo")
@@ -31,8 +66,8 @@ class BiLstm(Classifier):
     def __init__(self, config: BiLstmConfig, **layer_options: Any) -> None:
         super().__init__(config, [config.head_units], **layer_options)
         self.words = WordVectors(config)
-        self.lstm = keras.layers.Bidirectional(keras.layers.LSTM(config.units, return_sequences=True, use_cudnn=False))
+        self.lstm = BothWays(config.units)
 
     def summarize(self, batch: Batch) -> Tensor:
         real = real_tokens(batch)
-        return max_pool(self.lstm(self.words(batch["tokens"], real), mask=real), real)
+        return max_pool(self.lstm(self.words(batch["tokens"], real), batch["lengths"]), real)

@@ -11,8 +11,9 @@ from keras import ops
 
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.layers import CrossAttention, Dropout, Linear, layer_norm
+from captionzoo.zoo.layers import CrossAttention, Dropout, Linear, layer_norm, project
 from captionzoo.zoo.presets import captioner_presets
+from captionzoo.zoo.recurrence import Recurrence, RestartingCell
 
 
 @dataclass(frozen=True)
@@ -21,26 +22,14 @@ class CnnLstmConfig(CaptionerConfig):
     attention: bool = True
 
 
-class RestartingLstmCell(keras.Layer):
-    """Takes ready-made gate inputs, and forgets its state where a packed row begins a new caption."""
+class LstmCell(RestartingCell):
+    gate_count, state_count = 4, 2
 
-    def __init__(self, units: int) -> None:
-        super().__init__()
-        self.state_size = [units, units]
-        self.output_size = units
-        self.recurrent = Linear(4 * units)
-
-    def build(self, input_shape: Any) -> None:
-        self.recurrent.build((self.output_size,))
-
-    def call(self, inputs: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        # inputs: [..., 4 * units + 1]; the last is 0 at a caption's first word and 1 after it
-        gates, goes_on = ops.split(inputs, [4 * self.output_size], axis=-1)
-        hidden, cell = (state * goes_on for state in states)
-        write, keep, show, candidate = ops.split(gates + self.recurrent(hidden), 4, axis=-1)
+    def advance(self, kernel: Tensor, gates: Tensor, states: list[Tensor]) -> list[Tensor]:
+        hidden, cell = states
+        write, keep, show, candidate = ops.split(gates + project(hidden, kernel), 4, axis=-1)
         cell = ops.sigmoid(keep + 1) * cell + ops.sigmoid(write) * ops.tanh(candidate)
-        hidden = ops.sigmoid(show) * ops.tanh(cell)
-        return hidden, [hidden, cell]
+        return [ops.sigmoid(show) * ops.tanh(cell), cell]
 
 
 @keras.saving.register_keras_serializable("captionzoo")
@@ -53,7 +42,7 @@ class CnnLstm(Captioner):
         self.word_norm = layer_norm()
         self.word_gates = Linear(4 * config.units)
         self.picture_gates = Linear(4 * config.units)
-        self.lstm = keras.layers.RNN(RestartingLstmCell(config.units), return_sequences=True)
+        self.lstm = Recurrence(LstmCell(config.units))
         self.narrow = Linear(config.width)
         self.attention = CrossAttention(config.width, config.heads, config.dropout) if config.attention else None
         self.dropout = Dropout(config.dropout)
@@ -74,8 +63,8 @@ class CnnLstm(Captioner):
 
     def step(self, context: Any, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:
         positions = ops.broadcast_to(position, ops.shape(tokens))
-        hidden, cache = self.lstm.cell(self._cell_inputs(context, tokens, positions), cache)
-        return self.next_logits(self._look(context, hidden)), cache
+        cache = self.lstm.cell(self._cell_inputs(context, tokens, positions), cache)
+        return self.next_logits(self._look(context, cache[0])), cache
 
     def _cell_inputs(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
         gates = self.word_gates(self.word_norm(self.words(tokens))) + memory["gates"]

@@ -15,7 +15,8 @@ from keras import ops
 from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN
 from captionzoo.errors import UsageError
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
-from captionzoo.zoo.layers import MASKED, Composite, Dropout, Linear, TiedEmbedding, layer_norm
+from captionzoo.zoo.layers import MASKED, Composite, Dropout, Linear, TiedEmbedding, layer_norm, project
+from captionzoo.zoo.recurrence import Recurrence, RestartingCell
 
 NEAR = range(-1, 6)  # the distances from the last copied place that attention tells apart
 PADDING_MARGIN = 30.0
@@ -40,24 +41,14 @@ class GruAttentionConfig:
             raise UsageError("width must be even, layers 1 or more, max_words 4 or more, and dropout below 1.")
 
 
-class RestartingGruCell(keras.Layer):
-    """Takes ready-made gate inputs, the last of which is 0 where the state is to be forgotten."""
+class GruCell(RestartingCell):
+    gate_count, state_count = 3, 1
 
-    def __init__(self, units: int) -> None:
-        super().__init__()
-        self.state_size = self.output_size = units
-        self.recurrent = Linear(3 * units)
-
-    def build(self, input_shape: Any) -> None:
-        self.recurrent.build((self.output_size,))
-
-    def call(self, inputs: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        update, reset, candidate, goes_on = ops.split(inputs, [self.output_size * part for part in (1, 2, 3)], axis=-1)
-        hidden = states[0] * goes_on
-        past_update, past_reset, past_candidate = ops.split(self.recurrent(hidden), 3, axis=-1)
+    def advance(self, kernel: Tensor, gates: Tensor, states: list[Tensor]) -> list[Tensor]:
+        [hidden], (update, reset, candidate) = states, ops.split(gates, 3, axis=-1)
+        past_update, past_reset, past_candidate = ops.split(project(hidden, kernel), 3, axis=-1)
         candidate = ops.tanh(candidate + ops.sigmoid(reset + past_reset) * past_candidate)
-        hidden = hidden + ops.sigmoid(update + past_update) * (candidate - hidden)
-        return hidden, [hidden]
+        return [hidden + ops.sigmoid(update + past_update) * (candidate - hidden)]
 
 
 class Gru(Composite):
@@ -66,7 +57,7 @@ class Gru(Composite):
         self.norm = layer_norm()
         self.dropout = Dropout(dropout)
         self.gates = Linear(3 * units)
-        self.rnn = keras.layers.RNN(RestartingGruCell(units), return_sequences=True)
+        self.rnn = Recurrence(GruCell(units))
 
     def call(self, inputs: Tensor, goes_on: Tensor, state: Tensor | None = None) -> Tensor:
         """Runs along axis 1 or, given a `state` for each place on that axis, takes one step from each."""

@@ -56,6 +56,12 @@ def write_at(cache: Tensor, newest: Tensor, axis: int, position: Tensor, in_plac
     return ops.where(here, newest if size == 1 else ops.tile(newest, repeats), cache)
 
 
+def take_rows(rows: Tensor, chosen: Tensor) -> Tensor:
+    """[inputs, rows, ...] indexed by [inputs, picks], as one gather of whole rows."""
+    inputs, count, *rest = ops.shape(rows)
+    return ops.take(ops.reshape(rows, (-1, *rest)), ops.arange(inputs)[:, None] * count + chosen, axis=0)
+
+
 def project(inputs: Tensor, kernel: Tensor) -> Tensor:
     # As one flat product, because the gradient of a batched one is a product per row and then a sum.
     flat = ops.matmul(ops.reshape(inputs, (-1, inputs.shape[-1])), kernel)

@@ -1,7 +1,10 @@
 import json
 import os
+import resource
 import subprocess
 import sys
+
+import tensorflow as tf
 
 from captionzoo import compiling
 from captionzoo.compiling import ProgramCache
@@ -71,3 +74,13 @@ def test_the_cache_is_bounded_and_takes_nothing_from_a_running_process(tmp_path,
     for each in (running, later, elsewhere):
         each.close()
     assert sorted(path.name.split(".")[-2] for path in tmp_path.iterdir()) == ["a", "b", "mine"]
+
+
+def test_a_program_takes_no_fresh_pages_once_it_has_run():
+    program = compiling.compiled(lambda rows: tf.reverse(tf.tile(rows, (64, 1)) + 1, [0]) @ rows[:64, :8])
+    rows, faults = tf.ones((4096, 64)), []  # the tiles fill 16,384 pages
+    for _ in range(6):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        program(rows).numpy()
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    assert min(faults) < 2000
