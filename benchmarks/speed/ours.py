@@ -60,11 +60,10 @@ def hand_over_text_model(model: str, data: Path, folder: Path, steps: int) -> No
 
 
 def training(
-    model: str, data: Path, *, stock_flags: bool = False, abreast: bool = True, packed: bool = True, **settings: Any
+    model: str, data: Path, *, environment: Any = (), abreast: bool = True, packed: bool = True, **settings: Any
 ) -> Entry:
     """What `train` does between validations, input included. Its answer is the examples in a step."""
-    if stock_flags:
-        os.environ["XLA_FLAGS"] = ""
+    os.environ.update(environment)
     request, job = planned(model, data, **settings)
     learner, examples = build_learner(request, job), []
     learner.abreast = learner.abreast if abreast else 1

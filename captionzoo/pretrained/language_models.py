@@ -199,8 +199,9 @@ class T5Checkpoint(Checkpoint):
 
 
 def _traced_once(run_layer: Callable[..., Any]) -> Callable[..., Any]:
-    """Layers differ only in their weights, and tracing each would take seconds at every start."""
-    shared = tf.function(lambda weights, *rest: run_layer(weights, "", *rest), autograph=False)
+    """Layers differ only in their weights. Tracing and lowering each would take seconds at every start."""
+    once = tf.function(autograph=False, experimental_attributes={"_noinline": True})
+    shared = once(lambda weights, *rest: run_layer(weights, "", *rest))
 
     def call(frozen: Batch, layer: str, *rest: Any) -> Any:
         return shared(
