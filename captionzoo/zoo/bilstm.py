@@ -23,16 +23,17 @@ class BiLstmConfig(WordConfig):
 
 
 class Lstm(keras.layers.LSTM):
-    """Keras's weights and sums. The inputs' share of the gates is one product, made before the loop."""
+    """Keras's weights and sums, with one product a step instead of two."""
 
     def read(self, words: Tensor) -> Tensor:
         empty = ops.zeros((ops.shape(words)[0], self.units), words.dtype)
-        gates = project(words, self.cell.kernel) + self.cell.bias
-        return run_along(self.advance, self.cell.recurrent_kernel, gates, [empty, empty])
+        kernel = ops.concatenate([self.cell.kernel, self.cell.recurrent_kernel])
+        return run_along(self.advance, kernel, words, [empty, empty])
 
-    def advance(self, kernel: Tensor, gates: Tensor, states: list[Tensor]) -> list[Tensor]:
+    def advance(self, kernel: Tensor, word: Tensor, states: list[Tensor]) -> list[Tensor]:
         hidden, cell = states
-        write, keep, candidate, show = ops.split(gates + project(hidden, kernel), 4, axis=-1)
+        gates = project(ops.concatenate([word, hidden], axis=-1), kernel) + self.cell.bias
+        write, keep, candidate, show = ops.split(gates, 4, axis=-1)
         cell = ops.sigmoid(keep) * cell + ops.sigmoid(write) * ops.tanh(candidate)
         return [ops.sigmoid(show) * ops.tanh(cell), cell]
 
