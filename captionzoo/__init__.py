@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or a download also tells the hub what is installed here
-# An XLA program asks for its scratch memory at every call. From malloc that is fresh pages, and a third of a step.
+# An XLA program asks for its scratch memory at every call. From malloc that is fresh pages, and a quarter of a step.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))  # that allocator's own limit is 64 GB
 

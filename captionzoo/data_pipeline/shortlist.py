@@ -7,8 +7,7 @@ import numpy as np
 
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 
-# Sizes are multiples of this, so that few shapes are compiled. Rows of 1,024 would collide in the CPU's cache.
-SIZE_STEP = 1008
+SIZE_STEP = 1024  # sizes are multiples of this, so that few shapes are compiled
 MIN_SAMPLED = 256
 
 

@@ -19,7 +19,7 @@ def run_along(advance: Advance, kernel: Tensor, inputs: Tensor, states: list[Ten
 
     Keras's own layers read their kernels inside the loop, and TensorFlow then keeps a copy from every step.
     """
-    advance_with_kernel = partial(advance, ops.copy(kernel))
+    advance_with_kernel = partial(advance, ops.copy(kernel))  # `convert_to_tensor` would leave it a variable
 
     def step(now: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         states = advance_with_kernel(now, states)
@@ -47,6 +47,7 @@ class RestartingCell(keras.Layer):
 
     def restart_and_advance(self, kernel: Tensor, inputs: Tensor, states: list[Tensor]) -> list[Tensor]:
         gates, goes_on = ops.split(inputs, [self.recurrent.width], axis=-1)
+        # A gradient for `goes_on` is of no use, and would have every step's states kept once more.
         return self.advance(kernel, gates, [state * ops.stop_gradient(goes_on) for state in states])
 
     def advance(self, kernel: Tensor, gates: Tensor, states: list[Tensor]) -> list[Tensor]:

@@ -74,5 +74,5 @@ def test_sampled_softmax_estimates_the_full_loss():
     full = next_token_loss(logits, batch, smoothing=0, training=True)
     short = batch | shortlist_targets(batch["targets"], 5000, rng)
     sampled = next_token_loss(logits[..., short["shortlist"]], short, smoothing=0, training=True)
-    assert len(short["shortlist"]) == len(set(short["shortlist"])) == 1008
+    assert len(short["shortlist"]) == len(set(short["shortlist"])) == 1024
     assert ops.stack(sampled).numpy() == pytest.approx(ops.stack(full).numpy(), rel=0.003)
