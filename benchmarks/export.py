@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 import captionzoo
-from captionzoo.checkpoints.in_graph.pictures import load_square
 from captionzoo.data_pipeline.pictures import find_pictures
+from captionzoo.exports.in_graph.pictures import load_square
 
 
 def main(run: str, *named: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from captionzoo.posts import tags
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.guarantees import faults, finish
+from captionzoo.posts.checks.guarantees import faults, finish
 
 
 def brief_of(row):

@@ -16,7 +16,7 @@ import jax
 import keras
 import numpy as np
 
-from captionzoo.data_pipeline.packing import pack_texts
+from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import generate

@@ -23,8 +23,8 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from captionzoo.captions.captioner import Candidate, Captioner
 from captionzoo.data_pipeline.pictures import find_pictures
+from captionzoo.inference.captioner import Candidate, Captioner
 
 PICTURES = 64  # two of the Python API's full batches
 SCORE_TOLERANCE = 1e-3  # sums come in another order in a batch of another size

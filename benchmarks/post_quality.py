@@ -20,15 +20,15 @@ from post_quality_rows import brand_rows, briefs, read_rows, systems, write_rows
 
 import captionzoo
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.g_eval import ReasoningJudge
-from captionzoo.posts.guarantees import faults, finish, last_resort
+from captionzoo.posts.checks.guarantees import faults, finish, last_resort
 from captionzoo.posts.journal import Journal, digest, open_journal
-from captionzoo.posts.judges import load_judge
-from captionzoo.posts.measuring import KINDS, Measurer, Written
-from captionzoo.posts.page import Section, write_page
-from captionzoo.posts.task import write_posts
+from captionzoo.posts.metrics.g_eval import ReasoningJudge
+from captionzoo.posts.metrics.judges import load_judge
+from captionzoo.posts.metrics.measuring import KINDS, Measurer, Written
+from captionzoo.posts.metrics.page import Section, write_page
+from captionzoo.posts.metrics.verdicts import Verdict, ask
 from captionzoo.posts.text import plain
-from captionzoo.posts.verdicts import Verdict, ask
+from captionzoo.posts.training.task import write_posts
 from captionzoo.posts.voices import PERSONALITIES
 from captionzoo.posts.writers import load_writer
 from captionzoo.storage import write_json

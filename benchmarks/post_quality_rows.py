@@ -14,17 +14,17 @@ import regex
 from PIL import Image
 
 import captionzoo
-from captionzoo.hardware import fastest_precision
-from captionzoo.posts import describers
+from captionzoo.inference import describers
+from captionzoo.inference.language_model import LocalModel
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.local import LocalModel
 from captionzoo.posts.prompts import INSTRUCTION, brief_text, instructed_messages, restore_links
-from captionzoo.posts.table import Example, even_sample, read_examples, shuffled
+from captionzoo.posts.training.table import Example, even_sample, read_examples, shuffled
 from captionzoo.posts.voices import PERSONALITIES
 from captionzoo.posts.writers import load_writer, sampling
 from captionzoo.pretrained.frozen import in_fixed_batches
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.smolvlm import PictureSubwords, PictureTower, SmolVlmCheckpoint
+from captionzoo.runtime.devices import fastest_precision
 from captionzoo.storage import write_json
 
 FORMS = {"selective": True, "non-selective": False}

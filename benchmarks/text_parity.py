@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from captionzoo.data_pipeline.sentence_batches import pad_tokens
+from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.text_encoders import TextEncoder
 from captionzoo.zoo.text_encoder import EncoderConfig, encode

@@ -13,9 +13,9 @@ import torch
 import transformers
 from PIL import Image
 
-from captionzoo.data_pipeline.packing import pack_texts
-from captionzoo.posts.describers import DEFAULT, QUESTION
-from captionzoo.posts.packed import pack_prompts
+from captionzoo.data_pipeline.batching.packing import pack_texts
+from captionzoo.inference.describers import DEFAULT, QUESTION
+from captionzoo.posts.training.packed import pack_prompts
 from captionzoo.pretrained.hub import ModelFiles, find_model
 from captionzoo.pretrained.language_models import open_checkpoint
 from captionzoo.pretrained.smolvlm import PictureTower, SmolVlmCheckpoint

@@ -21,14 +21,14 @@ os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))  # that allocato
 
 # Resolved on first use, so that `import captionzoo` does not wait for TensorFlow.
 _HOMES = {
-    "Captioner": "captions.captioner",
+    "Captioner": "inference.captioner",
     "ClipScorer": "evaluation.clipscore",
-    "EmotionClassifier": "emotions.classifier",
+    "EmotionClassifier": "inference.classifier",
     "MemeCaptioner": "memes.captioner",
     "MemeMaker": "memes.maker",
     "PostMaker": "posts.maker",
     "UserError": "errors",
-    "audit": "posts.audit",
+    "audit": "posts.metrics.audit",
     "compare": "comparing",
     "download": "downloads",
     "evaluate": "training",
@@ -37,31 +37,31 @@ _HOMES = {
     "load_model": "models",
     "make_meme": "memes.maker",
     "make_post": "posts.maker",
-    "prepare": "data_pipeline.prepare",
+    "prepare": "data_pipeline.preparing.prepare",
     "score": "evaluation.scoring",
-    "score_posts": "posts.scoring",
+    "score_posts": "posts.metrics.scoring",
     "train": "training",
 }
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
-    from captionzoo.captions.captioner import Captioner as Captioner
     from captionzoo.comparing import compare as compare
     from captionzoo.data_pipeline.pictures import load_image as load_image
-    from captionzoo.data_pipeline.prepare import prepare as prepare
+    from captionzoo.data_pipeline.preparing.prepare import prepare as prepare
     from captionzoo.downloads import download as download
-    from captionzoo.emotions.classifier import EmotionClassifier as EmotionClassifier
     from captionzoo.errors import UserError as UserError
     from captionzoo.evaluation.clipscore import ClipScorer as ClipScorer
     from captionzoo.evaluation.scoring import score as score
     from captionzoo.exporting import export as export
+    from captionzoo.inference.captioner import Captioner as Captioner
+    from captionzoo.inference.classifier import EmotionClassifier as EmotionClassifier
     from captionzoo.memes.captioner import MemeCaptioner as MemeCaptioner
     from captionzoo.memes.maker import MemeMaker as MemeMaker
     from captionzoo.memes.maker import make_meme as make_meme
     from captionzoo.models import load_model as load_model
-    from captionzoo.posts.audit import audit as audit
     from captionzoo.posts.maker import PostMaker as PostMaker
     from captionzoo.posts.maker import make_post as make_post
-    from captionzoo.posts.scoring import score_posts as score_posts
+    from captionzoo.posts.metrics.audit import audit as audit
+    from captionzoo.posts.metrics.scoring import score_posts as score_posts
     from captionzoo.training import evaluate as evaluate
     from captionzoo.training import train as train
 else:

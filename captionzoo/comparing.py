@@ -21,7 +21,7 @@ def compare(
     Writers may also be given as tables of their posts. `options` are those of `evaluate`.
     """
     if any(map(_is_writer, runs)):
-        from captionzoo.posts.comparison import compare_writers
+        from captionzoo.posts.metrics.comparison import compare_writers
 
         return compare_writers(runs, Path(out), data, split, reading or {}, **options_for("post", options))
     from captionzoo.captions.comparison import compare as compare_captioners

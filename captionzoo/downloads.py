@@ -30,7 +30,8 @@ def default_models(*jobs: str) -> dict[str, list[str]]:
         if job not in JOBS:
             raise unknown_name("job", job, JOBS)
         if job == "post":
-            from captionzoo.posts import describers, writers
+            from captionzoo.inference import describers
+            from captionzoo.posts import writers
 
             models |= dict.fromkeys(writers.default_models(), FOR_TEXT) | {describers.DEFAULT: FOR_PICTURES + FOR_TEXT}
         elif model := _pretrained_part(Run.find(None, "emotion" if job == "meme" else job)):

@@ -4,9 +4,9 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from captionzoo.checkpoints.export import check_destination, write_saved_model
 from captionzoo.checkpoints.run_folder import BUNDLED, Run
 from captionzoo.errors import UsageError
+from captionzoo.exports.saved_model import check_destination, write_saved_model
 from captionzoo.training import TASKS
 from captionzoo.zoo.contracts import Generator
 
@@ -24,6 +24,6 @@ def export(run: str | Path, out: str | Path, **search: Any) -> dict[str, Any]:
     if search and not issubclass(found.architecture.load(), Generator):
         raise UsageError(f"{model} writes no text, so it takes no decoding options.")
     check_destination(Path(out))
-    package, _, _ = TASKS[task].rpartition(".")
+    package, _, _ = TASKS[task].partition(".")
     serving = pkgutil.resolve_name(f"captionzoo.{package}.serving:serving")(found, **search)
     return write_saved_model(serving, Path(out), {"model": model, "task": task, "search": search})

@@ -15,7 +15,7 @@ from captionzoo.checkpoints.run_folder import Description, Progress, Run
 from captionzoo.checkpoints.sizes import oversized
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.errors import UsageError, UserError, unknown_name
-from captionzoo.hardware import tune_xla
+from captionzoo.runtime.devices import tune_xla
 from captionzoo.trainers.config import Budget, TrainingConfig, typed_settings
 from captionzoo.trainers.job import Job, Request, job_identity
 from captionzoo.trainers.settings import preset_settings, refuse_changes, settings_of, stored_settings, with_budget
@@ -28,7 +28,7 @@ TASKS = {
     "caption": "captions.task",
     "emotion": "emotions.task",
     "meme": "memes.task",
-    "post": "posts.task",
+    "post": "posts.training.task",
     "relevance": "relevance.task",
 }
 BUNDLED_WRITER = "bundled-post"
@@ -78,8 +78,8 @@ def train(
     parent = _checked_start(model, data, preset, start_from)
 
     tune_xla()
-    from captionzoo.compiling import use_compile_cache
-    from captionzoo.data_pipeline.service import check_address
+    from captionzoo.data_pipeline.batching.service import check_address
+    from captionzoo.runtime.compiling import use_compile_cache
     from captionzoo.trainers.crew import assembled
     from captionzoo.trainers.loop import chiefs
     from captionzoo.trainers.sitting import Sitting
@@ -120,7 +120,7 @@ def serve_input(
 ) -> None:
     """Makes batches, until interrupted, for a `train` that has the same arguments. It listens on every interface."""
     parent = _checked_start(model, data, preset, start_from)
-    from captionzoo.data_pipeline.service import check_address, serving
+    from captionzoo.data_pipeline.batching.service import check_address, serving
 
     for each in (address, input_service):
         check_address(each)

@@ -19,10 +19,10 @@ import numpy as np
 import captionzoo
 from captionzoo.captions.task import cider_scorer
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.batches import CaptionBatches, CaptionRows, Features, drop_features
-from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan, drop_words, pack_texts
+from captionzoo.data_pipeline.batching.batches import CaptionBatches, CaptionRows, Features, drop_features
+from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan, drop_words, pack_texts
+from captionzoo.data_pipeline.batching.shortlist import shortlist_targets
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
-from captionzoo.data_pipeline.shortlist import shortlist_targets
 from captionzoo.data_pipeline.vocabulary import Vocabulary
 from captionzoo.pretrained.backbones import load_text_tower
 from captionzoo.trainers.job import Job

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 import captionzoo
-from captionzoo.data_pipeline.labelled import Example, read_labelled
+from captionzoo.data_pipeline.readers.labelled import Example, read_labelled
 
 BACKBONE = "sentence-transformers/all-MiniLM-L12-v2@a50ef00143b4d5391434df20ae11632588ac25be"
 STEPS = 600

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import captionzoo
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.posts.judges import CORPUS_DIGESTS, digests, packed
-from captionzoo.posts.table import read_examples
+from captionzoo.posts.metrics.judges import CORPUS_DIGESTS, digests, packed
+from captionzoo.posts.metrics.verdicts import judged_text
 from captionzoo.posts.text import plain
-from captionzoo.posts.verdicts import judged_text
+from captionzoo.posts.training.table import read_examples
 
 LABELS = Path(__file__).parent / "corpora" / "voices" / "labels.tsv"
 CORPUS = Path(__file__).parent / "corpora" / "posts"

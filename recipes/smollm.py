@@ -16,7 +16,7 @@ from pathlib import Path
 import captionzoo
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.posts.ranking import WORDS_FILE, count_voice_words
-from captionzoo.posts.table import read_examples
+from captionzoo.posts.training.table import read_examples
 
 VARIED = Path(__file__).parent / "corpora" / "posts"
 STEADY = VARIED / "steady"

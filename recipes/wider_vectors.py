@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from captionzoo.data_pipeline.word_vectors import read_word_vectors
+from captionzoo.data_pipeline.readers.word_vectors import read_word_vectors
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.subwords import read_tokenizer
 

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from captionzoo.data_pipeline.prepare import prepare
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.shapes import write_scenes
-from captionzoo.hardware import tune_xla
+from captionzoo.runtime.devices import tune_xla
 from captionzoo.training import train
 
 tune_xla()  # or the flags in force would depend on which test a worker happens to run first

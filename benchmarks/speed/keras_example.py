@@ -16,8 +16,8 @@ from keras import layers, ops
 
 from benchmarks.speed.corpus import Photo
 from benchmarks.speed.time_to_quality import BACKBONE, MAX_WORDS, Curve
-from captionzoo.hardware import fastest_precision
 from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
+from captionzoo.runtime.devices import fastest_precision
 
 SIDE, GRID, CAPTIONS = 224, 7, 5
 VOCABULARY, LENGTH, WIDTH, BATCH_SIZE = 10_000, MAX_WORDS + 1, 512, 64

@@ -19,11 +19,11 @@ from benchmarks.speed.corpus import spread
 from benchmarks.speed.handover import LEARNING_RATE, Batch, Sample
 from captionzoo.checkpoints.run_folder import Description, Run
 from captionzoo.checkpoints.weights import weight_arrays
-from captionzoo.compiling import use_compile_cache
-from captionzoo.data_pipeline.batches import CaptionBatches
-from captionzoo.data_pipeline.loader import Batches, Feed
-from captionzoo.data_pipeline.packing import BatchPlan, pack_texts
-from captionzoo.hardware import tune_xla
+from captionzoo.data_pipeline.batching.batches import CaptionBatches
+from captionzoo.data_pipeline.batching.loader import Batches, Feed
+from captionzoo.data_pipeline.batching.packing import BatchPlan, pack_texts
+from captionzoo.runtime.compiling import use_compile_cache
+from captionzoo.runtime.devices import tune_xla
 from captionzoo.trainers.job import Job, Request
 from captionzoo.trainers.sitting import build_learner
 from captionzoo.training import plan_job

@@ -20,8 +20,8 @@ from benchmarks.speed.commands import command, empty_cache
 from benchmarks.speed.contest import detail, in_own_process, peak_megabytes, wanted
 from benchmarks.speed.corpus import Photo, photos, spread, write_photos, write_table
 from benchmarks.speed.text_models import MEMES
-from captionzoo.data_pipeline.labelled import read_labelled
 from captionzoo.data_pipeline.prepared import SPLITS
+from captionzoo.data_pipeline.readers.labelled import read_labelled
 from captionzoo.zoo.registry import ARCHITECTURES
 
 POSTS = MEMES.with_name("posts") / "food.tsv"

@@ -53,7 +53,7 @@ def pytorch_product(precision: str) -> Entry:
 def tensorflow_product(precision: str, xla: bool) -> Entry:
     import tensorflow as tf
 
-    from captionzoo.hardware import tune_xla
+    from captionzoo.runtime.devices import tune_xla
 
     tune_xla()
     left, right = tf.cast(tf.random.normal((2, SIDE, SIDE)), precision)

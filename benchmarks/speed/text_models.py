@@ -22,8 +22,8 @@ from benchmarks.speed.corpus import spread
 from benchmarks.speed.handover import disagreement
 from benchmarks.speed.training import PRECISIONS, compare
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.labelled import read_labelled
-from captionzoo.data_pipeline.pairs import read_pairs
+from captionzoo.data_pipeline.readers.labelled import read_labelled
+from captionzoo.data_pipeline.readers.pairs import read_pairs
 
 MEMES = Path(__file__).parents[2] / "recipes" / "corpora" / "memes"
 GRU = "gru-attention"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.speed.contest import Entry, Result, contest, detail, in_own_process, late, ratio, wanted
-from captionzoo.hardware import cpu_features
+from captionzoo.runtime.devices import cpu_features
 
 PREFIXES = {"perceiver": "", "vit-features": "vit-features-", "cnn-lstm": "cnn-lstm-"}
 # On an x86 CPU without instructions for bfloat16, PyTorch's products in it were 50 times slower than in float32.

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from captionzoo.captions.captioner import Candidate
 from captionzoo.captions.looks import word_lights
 from captionzoo.captions.task import CaptionedSplit, caption_split, held_out_batches, open_for_run
-from captionzoo.checkpoints.compiled import BATCH_SIZES
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.likeness import group_copies, thumbnail
 from captionzoo.data_pipeline.pictures import PictureError, load_square
 from captionzoo.data_pipeline.prepared import PreparedData
+from captionzoo.data_pipeline.preparing.likeness import group_copies, thumbnail
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.comparison_page import Entry, Example, check_destination, write_page
 from captionzoo.evaluation.metrics import interval, resampled_metrics
+from captionzoo.inference.captioner import Candidate
+from captionzoo.inference.search import BATCH_SIZES
 
 log = logging.getLogger(__name__)
 

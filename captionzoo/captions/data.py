@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from captionzoo.data_pipeline.batches import Features, PictureSource, Pixels
-from captionzoo.data_pipeline.prepare import prepare
+from captionzoo.data_pipeline.batching.batches import Features, PictureSource, Pixels
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError
 from captionzoo.storage import cache_folder

@@ -11,11 +11,11 @@ import numpy as np
 from keras import ops
 from PIL import Image
 
-from captionzoo.captions.captioner import Candidate, Captioner
 from captionzoo.captions.outputs import LOOKS_SUFFIXES, check_new_file
-from captionzoo.data_pipeline.packing import pack_texts
+from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.evaluation.sheets import INK, TILE, contact_sheet
+from captionzoo.inference.captioner import Candidate, Captioner
 from captionzoo.storage import replacing
 
 CELLS = 6  # along a side; each window hides 2 x 2 of them

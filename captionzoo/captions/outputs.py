@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from captionzoo.data_pipeline.readers.sheets import as_text_cell
 from captionzoo.data_pipeline.readers.sidecars import pair_texts
 from captionzoo.errors import UsageError, UserError
-from captionzoo.posts.sheets import as_text_cell
 from captionzoo.storage import replacing
 
 TABLE_SUFFIXES = (".csv", ".jsonl")

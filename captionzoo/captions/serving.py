@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from captionzoo.captions.captioner import Captioner
-from captionzoo.checkpoints.export import STRINGS, Serving, with_any_batch_size
-from captionzoo.checkpoints.in_graph import pictures, text
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.decoding.search import Hypotheses, generate
 from captionzoo.errors import UsageError
+from captionzoo.exports.in_graph import pictures, text
+from captionzoo.exports.saved_model import STRINGS, Serving, with_any_batch_size
+from captionzoo.inference.captioner import Captioner
 from captionzoo.pretrained.backbones import load_backbone
 from captionzoo.zoo.contracts import Tensor
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from captionzoo.captions.data import Options, open_data, path_key, picture_source
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.batches import CaptionBatches, CaptionRows
-from captionzoo.data_pipeline.packing import BatchPlan
+from captionzoo.data_pipeline.batching.batches import CaptionBatches, CaptionRows
+from captionzoo.data_pipeline.batching.packing import BatchPlan
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError, UserError
@@ -20,7 +20,7 @@ from captionzoo.evaluation.metrics import caption_metrics
 from captionzoo.trainers.job import Job, Request
 
 if TYPE_CHECKING:
-    from captionzoo.captions.captioner import Captioner
+    from captionzoo.inference.captioner import Captioner
     from captionzoo.zoo.contracts import ZooModel
 
 log = logging.getLogger(__name__)
@@ -98,8 +98,8 @@ class CaptionedSplit:
 def caption_split(
     run: Run, source: Path, split: str, reading: dict[str, Any] | None = None, **search: Any
 ) -> CaptionedSplit:
-    from captionzoo.captions.captioner import Captioner
-    from captionzoo.checkpoints.compiled import BATCH_SIZES, in_chunks
+    from captionzoo.inference.captioner import Captioner
+    from captionzoo.inference.search import BATCH_SIZES, in_chunks
     from captionzoo.trainers.learner import Measurer
     from captionzoo.trainers.losses import next_token_loss
 
@@ -163,7 +163,7 @@ def _loaded_size(data: PreparedData, picture_size: int) -> int:
 def cider_scorer(
     preprocessing: CaptionPreprocessing, data: PreparedData, validation: CaptionBatches | None
 ) -> "Callable[[ZooModel], Callable[[], float]] | None":
-    from captionzoo.captions.captioner import Captioner
+    from captionzoo.inference.captioner import Captioner
 
     split = data.split("validation")
     if validation is None or len(split.pictures) < MIN_SCORED:
@@ -179,7 +179,7 @@ def cider_scorer(
 def _sampler(
     model: "ZooModel", preprocessing: CaptionPreprocessing, data: PreparedData, batches: CaptionBatches
 ) -> Callable[[], list[str]]:
-    from captionzoo.captions.captioner import Captioner
+    from captionzoo.inference.captioner import Captioner
 
     captioner = Captioner(model, preprocessing)
     indices = np.unique(batches.rows.pictures)[:SAMPLES]

@@ -113,7 +113,7 @@ class Run:
         import tensorflow as tf
 
         from captionzoo.checkpoints.weights import assign_all, named_variables, no_larger_than
-        from captionzoo.compiling import use_compile_cache
+        from captionzoo.runtime.compiling import use_compile_cache
 
         use_compile_cache()
         weights = self.best_weights()

@@ -25,6 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if not arguments.judge_endpoint:
         import_tensorflow_quietly()
-    from captionzoo.posts.audit import audit
+    from captionzoo.posts.metrics.audit import audit
 
     emit_figures(arguments, audit(arguments.table, arguments.out, **given(arguments, (*READING, *JUDGING))))

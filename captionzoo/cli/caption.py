@@ -28,7 +28,7 @@ from captionzoo.cli.common import (
 from captionzoo.errors import UsageError, UserError
 
 if TYPE_CHECKING:
-    from captionzoo.captions.captioner import Candidate, Captioner
+    from captionzoo.inference.captioner import Candidate, Captioner
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,8 @@ def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple
     SearchOptions(max_length=fields.pop("max_length", sys.maxsize), **fields)
 
     import_tensorflow_quietly()
-    from captionzoo.captions.captioner import Captioner
     from captionzoo.captions.looks import draw_looks
+    from captionzoo.inference.captioner import Captioner
 
     captioner = Captioner.load(arguments.run, fast=arguments.fast)
     for path, candidates in _caption_readable(captioner, paths, search):
@@ -118,7 +118,7 @@ def _caption_readable(
 ) -> Iterator[tuple[Path, list["Candidate"]]]:
     from tqdm import tqdm
 
-    from captionzoo.checkpoints.compiled import in_chunks
+    from captionzoo.inference.search import in_chunks
 
     def load(path: Path) -> Any:
         try:

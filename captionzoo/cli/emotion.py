@@ -20,14 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from captionzoo.checkpoints.run_folder import Run
-    from captionzoo.data_pipeline.labelled import check_texts
+    from captionzoo.data_pipeline.readers.labelled import check_texts
 
     # Mistakes should not wait for TensorFlow.
     check_texts(arguments.texts)
     Run.find(arguments.run, "emotion")
 
     import_tensorflow_quietly()
-    from captionzoo.emotions.classifier import EmotionClassifier
+    from captionzoo.inference.classifier import EmotionClassifier
 
     emotions = EmotionClassifier.load(arguments.run).classify(arguments.texts)
     for text, emotion in zip(arguments.texts, emotions, strict=True):

@@ -67,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from captionzoo.data_pipeline.cleaning import Cleaning
-    from captionzoo.data_pipeline.prepare import prepare
+    from captionzoo.data_pipeline.preparing.prepare import prepare
 
     options: dict[str, Any] = {key: value for key, value in vars(arguments).items() if key not in _NOT_OPTIONS}
     cleaning = Cleaning.named(arguments.clean, **{key: options.pop(key) for key in _CLEANING_STEPS & set(options)})

@@ -78,8 +78,8 @@ def _score_posts(arguments: argparse.Namespace) -> int:
     _refuse(arguments, ("split", "coco", *(f"references_{name}" for name in TABLE_OPTIONS)), "needs --references")
     from captionzoo.data_pipeline.readers import MissingColumnError
     from captionzoo.evaluation.metrics import METRICS
-    from captionzoo.posts.measuring import POST_METRICS, Measurer
-    from captionzoo.posts.scoring import read_written, require_briefs
+    from captionzoo.posts.metrics.measuring import POST_METRICS, Measurer
+    from captionzoo.posts.metrics.scoring import read_written, require_briefs
 
     asked = _metrics(arguments, (*POST_METRICS, *METRICS))
     if for_captions := [name for name in asked if name in METRICS]:

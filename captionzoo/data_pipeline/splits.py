@@ -5,9 +5,9 @@ import sqlite3
 
 import numpy as np
 
-from captionzoo.data_pipeline.ledger import single
-from captionzoo.data_pipeline.likeness import THUMBNAIL_BYTES, group_copies
 from captionzoo.data_pipeline.prepared import SPLITS
+from captionzoo.data_pipeline.preparing.ledger import single
+from captionzoo.data_pipeline.preparing.likeness import THUMBNAIL_BYTES, group_copies
 
 SPLIT_RULES = ("given", "seeded", "all-test")
 HELD_OUT_SHARE = 0.1

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from captionzoo.checkpoints.export import STRINGS, Serving
-from captionzoo.checkpoints.in_graph import text
-from captionzoo.checkpoints.in_graph.pieces import piece_tokenizer
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.labelled import MAX_CHARACTERS, TIDYING
+from captionzoo.data_pipeline.readers.labelled import MAX_CHARACTERS, TIDYING
 from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN, Vocabulary
-from captionzoo.emotions.classifier import EmotionClassifier
-from captionzoo.emotions.inputs import TextInputs
+from captionzoo.exports.in_graph import text
+from captionzoo.exports.in_graph.pieces import piece_tokenizer
+from captionzoo.exports.saved_model import STRINGS, Serving
+from captionzoo.inference.classifier import EmotionClassifier
+from captionzoo.inference.text_inputs import TextInputs
 from captionzoo.zoo.contracts import Batch, Tensor
 
 BATCH_TOKENS = 2048

@@ -16,18 +16,18 @@ import numpy as np
 
 from captionzoo.captions.data import path_key
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.labelled import DIGEST_BYTES, Example, read_labelled, split_examples
-from captionzoo.data_pipeline.packing import BatchPlan
-from captionzoo.data_pipeline.sentence_batches import SentenceBatches
+from captionzoo.data_pipeline.batching.packing import BatchPlan
+from captionzoo.data_pipeline.batching.sentence_batches import SentenceBatches
+from captionzoo.data_pipeline.readers.labelled import DIGEST_BYTES, Example, read_labelled, split_examples
+from captionzoo.data_pipeline.readers.word_vectors import read_word_vectors
 from captionzoo.data_pipeline.vocabulary import Vocabulary
-from captionzoo.data_pipeline.word_vectors import read_word_vectors
-from captionzoo.emotions.classifier import EmotionClassifier
-from captionzoo.emotions.inputs import TextInputs
 from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.evaluation.classification import classification_metrics
-from captionzoo.hardware import fastest_precision
+from captionzoo.inference.classifier import EmotionClassifier
+from captionzoo.inference.text_inputs import TextInputs
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.text_encoders import TextEncoder
+from captionzoo.runtime.devices import fastest_precision
 from captionzoo.trainers.job import Job, Request
 from captionzoo.trainers.losses import label_loss
 from captionzoo.zoo.contracts import ZooModel

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan, pack_texts
-from captionzoo.data_pipeline.pairs import Pair
+from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan, pack_texts
+from captionzoo.data_pipeline.readers.pairs import Pair
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 from captionzoo.memes import words
 from captionzoo.memes.lexicon import Lexicon

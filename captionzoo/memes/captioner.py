@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from captionzoo.checkpoints.compiled import CompiledSearch
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.vocabulary import PAD
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UserError, unknown_name
+from captionzoo.inference.search import CompiledSearch
 from captionzoo.memes import words
 from captionzoo.memes.forms import FORMS, PLAIN
 from captionzoo.memes.judging import LOWEST_MERIT, TRUSTED_MERIT, Draft, last_resort, merit, ranked, shortened

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.pairs import Pair
+from captionzoo.data_pipeline.readers.pairs import Pair
 from captionzoo.data_pipeline.vocabulary import PAD, SPECIAL_TOKENS, UNKNOWN
 from captionzoo.memes import words
 from captionzoo.memes.forms import BREAK, EMOTIONS, FORMS, split_caption

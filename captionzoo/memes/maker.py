@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.labelled import check_texts
+from captionzoo.data_pipeline.readers.labelled import check_texts
 from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.memes import fonts
 from captionzoo.memes.forms import CHOICE, EMOTIONS, FORMS, PLAIN, recognise_form
@@ -17,7 +17,7 @@ from captionzoo.memes.template_folders import BUNDLED, find_template, load_templ
 from captionzoo.memes.templates import Template, choose_templates, picture_template
 
 if TYPE_CHECKING:
-    from captionzoo.emotions.classifier import EmotionClassifier
+    from captionzoo.inference.classifier import EmotionClassifier
     from captionzoo.memes.captioner import MemeCaptioner
 
 MAX_ON_SHEET = 64
@@ -122,7 +122,7 @@ class MemeMaker:
 
     @cached_property
     def classifier(self) -> "EmotionClassifier":
-        from captionzoo.emotions.classifier import EmotionClassifier
+        from captionzoo.inference.classifier import EmotionClassifier
 
         return EmotionClassifier.load(self.emotion_run)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from captionzoo.data_pipeline.pairs import SENTENCE_NAMES, optional_column
 from captionzoo.data_pipeline.readers import TABLE_SUFFIXES, Column, read_table, read_text
+from captionzoo.data_pipeline.readers.pairs import SENTENCE_NAMES, optional_column
 from captionzoo.errors import UserError
 
 MAX_SENTENCES = 10_000

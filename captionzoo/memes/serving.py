@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from captionzoo.checkpoints.export import STRINGS, Serving, with_any_batch_size
-from captionzoo.checkpoints.in_graph.text import look_up
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.vocabulary import PAD, UNKNOWN
 from captionzoo.decoding.search import Hypotheses, generate
 from captionzoo.errors import UsageError
+from captionzoo.exports.in_graph.text import look_up
+from captionzoo.exports.saved_model import STRINGS, Serving, with_any_batch_size
 from captionzoo.memes import words
 from captionzoo.memes.captioner import MemeCaptioner
 from captionzoo.memes.forms import EMOTIONS

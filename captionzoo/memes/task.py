@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.pairs import Pair, read_pairs
-from captionzoo.data_pipeline.word_vectors import read_word_vectors
+from captionzoo.data_pipeline.readers.pairs import Pair, read_pairs
+from captionzoo.data_pipeline.readers.word_vectors import read_word_vectors
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.metrics import caption_metrics
 from captionzoo.memes import words

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from captionzoo.data_pipeline.readers import Column
+from captionzoo.data_pipeline.readers.cells import cell_list, cell_text, whole
+from captionzoo.data_pipeline.readers.sheets import Grid, Line, Objects, open_table
 from captionzoo.errors import UsageError, UserError
-from captionzoo.posts.cells import cell_list, cell_text, whole
 from captionzoo.posts.journal import Journal, digest, file_digest, open_journal
 from captionzoo.posts.maker import Post, PostMaker, check_count, check_request
 from captionzoo.posts.platforms import platform_key
 from captionzoo.posts.profile import Profile, find_profile
-from captionzoo.posts.sheets import Grid, Line, Objects, open_table
 from captionzoo.posts.voices import find_voice
 
 log = logging.getLogger(__name__)

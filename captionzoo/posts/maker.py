@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.pictures import load_image
 from captionzoo.errors import UsageError, UserError
+from captionzoo.inference.endpoint import api_key
 from captionzoo.posts.brief import Brief, make_brief
-from captionzoo.posts.endpoint import api_key
-from captionzoo.posts.guarantees import faults, finish, has_words, last_resort, overflows
+from captionzoo.posts.checks.guarantees import faults, finish, has_words, last_resort, overflows
 from captionzoo.posts.ranking import rank
 from captionzoo.posts.text import plain, stems
 
@@ -87,7 +87,7 @@ class PostMaker:
         is_remote = self.describer_name == "endpoint"
         if not is_remote:
             self.before_local_model()
-        from captionzoo.posts.describers import load_describer
+        from captionzoo.inference.describers import load_describer
 
         return load_describer(self.describer_name, *((self.endpoint, self.model) if is_remote else ()))
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from captionzoo.checkpoints.export import STRINGS, Serving, with_any_batch_size
-from captionzoo.checkpoints.in_graph.subwords import subword_tokenizer
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.vocabulary import PAD
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import Hypotheses, generate
 from captionzoo.errors import UsageError
-from captionzoo.posts.local import PROMPT_LENGTHS, open_run
-from captionzoo.zoo.changes import whole_change
+from captionzoo.exports.in_graph.subwords import subword_tokenizer
+from captionzoo.exports.saved_model import STRINGS, Serving, with_any_batch_size
+from captionzoo.inference.language_model import PROMPT_LENGTHS, open_run
 from captionzoo.zoo.contracts import Tensor
 from captionzoo.zoo.layers import project
+from captionzoo.zoo.lora import whole_change
 
 SEARCH: dict[str, Any] = {"max_length": 160, "no_repeat": 8}
 MAX_CHARACTERS, MAX_TOKENS = 10_000, PROMPT_LENGTHS[-1]

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Protocol
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError
+from captionzoo.inference.endpoint import Endpoint
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.endpoint import Endpoint
 from captionzoo.posts.prompts import Message, instructed_messages, restore_links, tuned_messages, without_copies
 
 if TYPE_CHECKING:
-    from captionzoo.posts.local import LocalModel
+    from captionzoo.inference.language_model import LocalModel
 
 DEFAULT_EXAMPLES = 3
 DRAFTS = 8  # decoded together; one number, so that one program is compiled
@@ -75,7 +75,7 @@ def load_writer(
     messages = partial(instructed_messages, examples=shown, selective=selective)
     if endpoint:
         return EndpointWriter(Endpoint(endpoint, model), messages)
-    from captionzoo.posts.local import LocalModel
+    from captionzoo.inference.language_model import LocalModel
 
     return LocalWriter(LocalModel.named(model), messages)
 
@@ -86,7 +86,7 @@ def default_models() -> list[str]:
 
 
 def _tuned_writer(run: Run) -> LocalWriter:
-    from captionzoo.posts.local import LocalModel
+    from captionzoo.inference.language_model import LocalModel
 
     messages = partial(tuned_messages, selective=run.description.options["selective"])
     return LocalWriter(LocalModel.of(run), messages)

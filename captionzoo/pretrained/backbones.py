@@ -17,7 +17,6 @@ from tokenizers import Tokenizer
 
 from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.errors import UsageError, UserError
-from captionzoo.hardware import fastest_precision, on_gpu
 from captionzoo.pretrained.convolutional import Inception, ResNet
 from captionzoo.pretrained.frozen import Tensor, in_fixed_batches
 from captionzoo.pretrained.hub import ModelFiles, find_model, local_revision
@@ -28,6 +27,7 @@ from captionzoo.pretrained.vision_transformers import (
     VisionTransformer,
     siglip_config,
 )
+from captionzoo.runtime.devices import fastest_precision, on_gpu
 
 INCEPTION = "inception-v3"
 # Other values change the computation, some of them without changing a weight's name or shape.

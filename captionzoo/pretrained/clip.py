@@ -8,11 +8,11 @@ from keras import ops
 from PIL import Image
 
 from captionzoo.data_pipeline.pictures import load_image
-from captionzoo.hardware import on_gpu
 from captionzoo.pretrained.frozen import Tensor, Weights, in_fixed_batches, renamed
 from captionzoo.pretrained.hub import ModelFiles
 from captionzoo.pretrained.subwords import read_tokenizer
 from captionzoo.pretrained.vision_transformers import WEIGHT_NAMES, Encoder
+from captionzoo.runtime.devices import on_gpu
 
 # config.json may leave out the settings that equal transformers' defaults.
 _SHARED = {"num_hidden_layers": 12, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5}

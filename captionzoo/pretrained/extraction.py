@@ -9,13 +9,13 @@ from typing import Protocol
 import numpy as np
 from tqdm import tqdm
 
-from captionzoo.data_pipeline.augment import augment
+from captionzoo.data_pipeline.batching.augment import augment
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.errors import UserError
-from captionzoo.hardware import fastest_precision, lane_count, on_gpu
 from captionzoo.pretrained.backbones import explaining_mismatch, load_backbone
 from captionzoo.pretrained.frozen import in_fixed_batches
+from captionzoo.runtime.devices import fastest_precision, lane_count, on_gpu
 
 
 class Picture(Protocol):

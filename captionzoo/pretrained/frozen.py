@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from captionzoo.compiling import compiled
-from captionzoo.hardware import abreast
+from captionzoo.runtime.compiling import compiled
+from captionzoo.runtime.devices import abreast
 
 Tensor = Any
 Weights = Iterable[tuple[str, np.ndarray]]  # one at a time, so that loading never holds a second copy of a model

@@ -9,8 +9,8 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla.xla_data_pb2 import DotDimensionNumbers
 
-from captionzoo.zoo.changes import whole_change
 from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.lora import whole_change
 
 TOP = 127
 FEW_ROWS = 8

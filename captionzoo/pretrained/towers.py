@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.errors import UserError
-from captionzoo.hardware import fastest_precision
 from captionzoo.pretrained import clip
 from captionzoo.pretrained.backbones import explaining_mismatch, load_text_tower, resolve_backbone
 from captionzoo.pretrained.extraction import Picture, ensure_features
 from captionzoo.pretrained.hub import ModelFiles
+from captionzoo.runtime.devices import fastest_precision
 
 PICTURE, TEXT = 0, 1  # as views in a store of single vectors
 CHUNK = 256  # inputs stored at a time

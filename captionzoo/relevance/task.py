@@ -9,7 +9,7 @@ import numpy as np
 from captionzoo.captions.data import open_data, path_key
 from captionzoo.captions.task import BACKBONE_THUMBNAIL
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan
+from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.clipscore import ClipScorer

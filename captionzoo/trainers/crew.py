@@ -16,8 +16,8 @@ from tensorflow.compiler.xla.tsl.protobuf.coordination_config_pb2 import Coordin
 from tensorflow.python.eager.context import context
 
 from captionzoo.errors import UsageError, UserError
-from captionzoo.hardware import on_gpu
 from captionzoo.interruption import on_interruption
+from captionzoo.runtime.devices import on_gpu
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from captionzoo.data_pipeline.loader import Batches
+from captionzoo.data_pipeline.batching.loader import Batches
 from captionzoo.trainers.config import TrainingConfig
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.checkpoints.weights import assign_all, named_variables
-from captionzoo.compiling import compiled
-from captionzoo.data_pipeline.loader import Batches
-from captionzoo.hardware import on_gpu
+from captionzoo.data_pipeline.batching.loader import Batches
+from captionzoo.runtime.compiling import compiled
+from captionzoo.runtime.devices import on_gpu
 from captionzoo.trainers.config import TrainingConfig
 from captionzoo.trainers.losses import Loss, Sums
 from captionzoo.trainers.optimizers import build_optimizer

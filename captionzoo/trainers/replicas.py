@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from captionzoo.data_pipeline.shares import Share
+from captionzoo.data_pipeline.batching.shares import Share
 from captionzoo.trainers.crew import Crew
 from captionzoo.trainers.learner import Learner
 from captionzoo.trainers.losses import Sums

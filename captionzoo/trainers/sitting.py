@@ -12,11 +12,11 @@ import tensorflow as tf
 from captionzoo.checkpoints.run_folder import Progress, Run
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.checkpoints.weights import assign_overlap
-from captionzoo.data_pipeline.loader import Feed
-from captionzoo.data_pipeline.service import ServiceFeed
-from captionzoo.data_pipeline.shares import Share
+from captionzoo.data_pipeline.batching.loader import Feed
+from captionzoo.data_pipeline.batching.service import ServiceFeed
+from captionzoo.data_pipeline.batching.shares import Share
 from captionzoo.errors import UserError
-from captionzoo.hardware import fastest_precision
+from captionzoo.runtime.devices import fastest_precision
 from captionzoo.trainers.config import Budget
 from captionzoo.trainers.crew import Crew
 from captionzoo.trainers.job import Job, Request, job_identity

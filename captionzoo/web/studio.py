@@ -22,7 +22,7 @@ from captionzoo.web.lanes import Batcher, Lanes
 from captionzoo.web.progress import Progress
 
 if TYPE_CHECKING:
-    from captionzoo.captions.captioner import Candidate, Captioner
+    from captionzoo.inference.captioner import Candidate, Captioner
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class ServedRun:
         return captioner.search(captioner.model_inputs(squares))
 
     def _load(self) -> "Captioner":
-        from captionzoo.captions.captioner import Captioner
+        from captionzoo.inference.captioner import Captioner
 
         captioner = Captioner.load(self.run.folder)
         blank = captioner.model_inputs([np.zeros((self.loaded_size, self.loaded_size, 3), "uint8")])

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import keras
 
-from captionzoo.zoo.changes import KernelChange, whole_change
 from captionzoo.zoo.classifier import mean_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.lora import KernelChange, whole_change
 from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
 
 ABSORBED = "changes_absorbed"  # a key that marks weights which hold the changes already

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from keras import ops
 
-from captionzoo.zoo.changes import KernelChange
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 from captionzoo.zoo.layers import MASKED, project, write_at
+from captionzoo.zoo.lora import KernelChange
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from captionzoo.data_pipeline import loader
-from captionzoo.data_pipeline.batches import CaptionBatches, CaptionRows, Pixels
-from captionzoo.data_pipeline.loader import Feed
-from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan, pack_texts
-from captionzoo.data_pipeline.prepare import prepare
+from captionzoo.data_pipeline.batching import loader
+from captionzoo.data_pipeline.batching.batches import CaptionBatches, CaptionRows, Pixels
+from captionzoo.data_pipeline.batching.loader import Feed
+from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan, pack_texts
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.vocabulary import END, START
 from captionzoo.errors import UserError
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captionzoo import Captioner
-from captionzoo.checkpoints.compiled import in_chunks
+from captionzoo.inference.search import in_chunks
 
 
 @settings(derandomize=True, deadline=None)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from captionzoo.captions.captioner import Captioner
 from captionzoo.captions.outputs import write_table
 from captionzoo.cli import caption
 from captionzoo.cli.main import main
@@ -17,6 +16,7 @@ from captionzoo.data_pipeline.readers.records import ReadOptions
 from captionzoo.data_pipeline.readers.sidecars import read_sidecars
 from captionzoo.errors import UsageError
 from captionzoo.evaluation.scoring import score
+from captionzoo.inference.captioner import Captioner
 
 
 @pytest.fixture(scope="module")

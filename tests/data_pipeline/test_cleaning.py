@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from captionzoo.data_pipeline.cleaning import MAX_CAPTION_CHARACTERS, PRESETS, Cleaning
-from captionzoo.data_pipeline.prepare import prepare
-from captionzoo.data_pipeline.social import STRIPPERS
+from captionzoo.data_pipeline.cleaning.social import STRIPPERS
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.errors import UserError
 
 STRIP_ALL = Cleaning(strip=tuple(STRIPPERS))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from captionzoo.data_pipeline.prepare import prepare
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.readers import read_records
 from captionzoo.errors import UserError
 

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionzoo.data_pipeline import prepared, splits, stages
+from captionzoo.data_pipeline import prepared, splits
 from captionzoo.data_pipeline.cleaning import Cleaning
 from captionzoo.data_pipeline.pictures import load_square
-from captionzoo.data_pipeline.prepare import prepare
 from captionzoo.data_pipeline.prepared import SPLITS, PreparedData, is_prepared
+from captionzoo.data_pipeline.preparing import stages
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 from captionzoo.errors import UserError
 
@@ -47,7 +48,7 @@ def decoded(monkeypatch):
 def test_each_picture_comes_back_with_its_own_pixels_and_captions(album, tmp_path, monkeypatch):
     for module in (prepared, stages):
         monkeypatch.setattr(module, "PICTURES_PER_SHARD", 16)
-    monkeypatch.setattr("captionzoo.data_pipeline.report.PICTURES_PER_SHARD", 16)
+    monkeypatch.setattr("captionzoo.data_pipeline.preparing.report.PICTURES_PER_SHARD", 16)
     data = pickle.loads(pickle.dumps(prepare(album, tmp_path / "out", picture_size=16, coverage=1)))
     train = data.split("train")
     for index, picture in enumerate(data.pictures(train.pictures)):

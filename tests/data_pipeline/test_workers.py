@@ -40,7 +40,7 @@ def test_workers_skip_an_unguarded_script_and_end_with_a_killed_parent(tmp_path)
         "from captionzoo.data_pipeline.workers import ordered_map\n"
         "print('script', flush=True)\n"
         "def hold_lock(_):\n"
-        "    import captionzoo.data_pipeline.stages, filelock\n"
+        "    import captionzoo.data_pipeline.preparing.stages, filelock\n"
         "    sys.held = filelock.FileLock('worker.lock')\n"
         "    sys.held.acquire()\n"
         "    return 'tensorflow' in sys.modules\n"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.shares import Share
+from captionzoo.data_pipeline.batching.shares import Share
 from captionzoo.errors import UsageError
 from captionzoo.trainers.crew import assembled
 from captionzoo.trainers.replicas import Replicas

@@ -3,9 +3,9 @@ import sys
 
 PROGRAM = """
 import numpy as np, pytest, tensorflow as tf
-from captionzoo.data_pipeline import service
-from captionzoo.data_pipeline.packing import NO_ROW, BatchPlan
-from captionzoo.data_pipeline.shares import Share
+from captionzoo.data_pipeline.batching import service
+from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan
+from captionzoo.data_pipeline.batching.shares import Share
 from captionzoo.errors import UserError
 
 FIRST, SECOND = "127.0.0.1:5050", "127.0.0.1:5051"

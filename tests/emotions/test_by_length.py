@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from captionzoo.emotions.by_length import ByLength
+from captionzoo.inference.by_length import ByLength
 from captionzoo.zoo.classifier import real_tokens
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from captionzoo import EmotionClassifier, evaluate, load_model
 from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
-from captionzoo.data_pipeline.sentence_batches import pad_tokens
+from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
 from captionzoo.emotions.task import Options
 from captionzoo.exporting import export
 from captionzoo.trainers.config import TrainingConfig

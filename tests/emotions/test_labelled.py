@@ -5,8 +5,8 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionzoo.data_pipeline.labelled import TIDYING, Example, read_labelled, split_examples, tidy
-from captionzoo.data_pipeline.word_vectors import read_word_vectors
+from captionzoo.data_pipeline.readers.labelled import TIDYING, Example, read_labelled, split_examples, tidy
+from captionzoo.data_pipeline.readers.word_vectors import read_word_vectors
 from captionzoo.errors import UserError
 
 TABLE = "text,label\nGood,joy\n"

@@ -8,9 +8,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
-from captionzoo.checkpoints.in_graph.pieces import piece_tokenizer
-from captionzoo.data_pipeline.labelled import tidy
+from captionzoo.data_pipeline.readers.labelled import tidy
 from captionzoo.errors import UserError
+from captionzoo.exports.in_graph.pieces import piece_tokenizer
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.text_encoders import TextEncoder
 from captionzoo.zoo.text_encoder import EncoderConfig

@@ -9,7 +9,7 @@ from PIL import Image
 
 from captionzoo.captions.comparison import compare
 from captionzoo.cli.main import main
-from captionzoo.data_pipeline.prepare import prepare
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.errors import UserError
 from captionzoo.evaluation.comparison_page import Axis, check_destination
 from captionzoo.evaluation.scoring import score

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
-from captionzoo.checkpoints.in_graph import pictures
-from captionzoo.data_pipeline.augment import resize
+from captionzoo.data_pipeline.batching.augment import resize
 from captionzoo.data_pipeline.pictures import load_square
+from captionzoo.exports.in_graph import pictures
 
 SIZE = 24
 DISPLAY_P3 = [(0.5151, 0.2412, -0.0011), (0.2920, 0.6922, 0.0419), (0.1571, 0.0666, 0.7841)]

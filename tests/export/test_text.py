@@ -5,10 +5,10 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from captionzoo.checkpoints.export import STRINGS
-from captionzoo.checkpoints.in_graph import text
 from captionzoo.data_pipeline.vocabulary import Vocabulary, split_words
 from captionzoo.errors import UserError
+from captionzoo.exports.in_graph import text
+from captionzoo.exports.saved_model import STRINGS
 
 FRAGMENTS = [
     *"ab sTtÉéß '’\".,:!?…-#@$€3٣²_/()\n\t\0\x01\xa0\u200d\u0301\u0323\ufe0fİΣς한字कि👍🏽❤👩🇫🇷",

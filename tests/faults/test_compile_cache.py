@@ -6,14 +6,14 @@ import sys
 
 import tensorflow as tf
 
-from captionzoo import compiling
-from captionzoo.compiling import ProgramCache
+from captionzoo.runtime import compiling
+from captionzoo.runtime.compiling import ProgramCache
 
 PROGRAM = """
 import json, os, sys
 import numpy as np, tensorflow as tf
-from captionzoo.compiling import compiled, use_compile_cache
-from captionzoo.hardware import tune_xla
+from captionzoo.runtime.compiling import compiled, use_compile_cache
+from captionzoo.runtime.devices import tune_xla
 
 programs = use_compile_cache()
 tune_xla()

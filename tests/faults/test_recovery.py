@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from captionzoo.checkpoints.export import STRINGS, write_saved_model
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline import stages
-from captionzoo.data_pipeline.prepare import prepare
+from captionzoo.data_pipeline.preparing import stages
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.shapes import write_scenes
 from captionzoo.errors import UserError
+from captionzoo.exports.saved_model import STRINGS, write_saved_model
 from captionzoo.storage import replacing
 
 HARM = {

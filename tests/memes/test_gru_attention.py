@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
-from captionzoo.data_pipeline.packing import pack_texts
+from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import PAD, START, UNKNOWN
 from captionzoo.zoo.gru_attention import GruAttention, GruAttentionConfig
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionzoo.data_pipeline.pairs import Pair, read_pairs
 from captionzoo.data_pipeline.readers import Column, read_table
+from captionzoo.data_pipeline.readers.pairs import Pair, read_pairs
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 from captionzoo.errors import UserError
 from captionzoo.memes import words

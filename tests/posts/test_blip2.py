@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models
 
 from captionzoo.errors import UserError
-from captionzoo.posts.describers import load_describer
+from captionzoo.inference.describers import load_describer
 
 WIDTH, QUERIES, COMMIT = 32, 4, "a" * 40
 SQUARE, NORM = (WIDTH, WIDTH), (WIDTH,)

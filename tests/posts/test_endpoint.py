@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from captionzoo.errors import UserError
-from captionzoo.posts.endpoint import Endpoint, api_key
+from captionzoo.inference.endpoint import Endpoint, api_key
 
 HELLO = [{"role": "user", "content": "Say hello."}]
 KEY = "test-key-123"

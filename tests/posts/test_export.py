@@ -11,16 +11,16 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from captionzoo.checkpoints.in_graph.subwords import subword_tokenizer
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.cli.main import main
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import generate
 from captionzoo.errors import UserError
+from captionzoo.exports.in_graph.subwords import subword_tokenizer
+from captionzoo.inference.language_model import open_run
 from captionzoo.posts.brief import make_brief
-from captionzoo.posts.local import open_run
-from captionzoo.posts.packed import pack_prompts
 from captionzoo.posts.prompts import brief_text
+from captionzoo.posts.training.packed import pack_prompts
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import open_checkpoint
 

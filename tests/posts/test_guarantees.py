@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from captionzoo.posts.brief import Brief, make_brief
-from captionzoo.posts.guarantees import faults, finish, last_resort
+from captionzoo.posts.checks.guarantees import faults, finish, last_resort
 
 LINK = "https://example.com/menu"
 FIGS = make_brief("Figs are in", "sincerity", "FigDay", "tarn_side", LINK)

@@ -10,10 +10,10 @@ import captionzoo
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
-from captionzoo.posts import judges
-from captionzoo.posts.g_eval import ReasoningJudge, majority
-from captionzoo.posts.table import read_examples
-from captionzoo.posts.verdicts import Verdict, ask, voice_figures
+from captionzoo.posts.metrics import judges
+from captionzoo.posts.metrics.g_eval import ReasoningJudge, majority
+from captionzoo.posts.metrics.verdicts import Verdict, ask, voice_figures
+from captionzoo.posts.training.table import read_examples
 from captionzoo.posts.voices import PERSONALITIES
 from captionzoo.training import plan_job
 

@@ -10,11 +10,11 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionzoo.data_pipeline.packing import pack_texts
+from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import END, START
 from captionzoo.errors import UserError
-from captionzoo.posts.describers import first_sentence, load_describer, remembering
-from captionzoo.posts.packed import PackedPairs, pack_prompts
+from captionzoo.inference.describers import first_sentence, load_describer, remembering
+from captionzoo.posts.training.packed import PackedPairs, pack_prompts
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.int8 import Int8Kernel
 from captionzoo.pretrained.language_models import open_checkpoint

@@ -98,7 +98,7 @@ def test_the_command_writes_a_json_object_for_each_post(monkeypatch, capsys):
 
 
 def test_nothing_here_imports_tensorflow():
-    modules = ", ".join(f"captionzoo.posts.{name}" for name in ("batch", "drafting", "endpoint"))
+    modules = ", ".join(f"captionzoo.posts.{name}" for name in ("batch", "drafting"))
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'tensorflow' not in sys.modules"], check=True)
 
 

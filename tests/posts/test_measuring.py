@@ -11,10 +11,10 @@ from captionzoo.errors import UsageError, UserError
 from captionzoo.posts.batch import write_batch
 from captionzoo.posts.brief import Brief, make_brief
 from captionzoo.posts.maker import PostMaker
-from captionzoo.posts.measuring import Measurer, Written, without_attributes
-from captionzoo.posts.scoring import read_written
-from captionzoo.posts.table import Example, even_sample, read_examples
-from captionzoo.posts.verdicts import Verdict
+from captionzoo.posts.metrics.measuring import Measurer, Written, without_attributes
+from captionzoo.posts.metrics.scoring import read_written
+from captionzoo.posts.metrics.verdicts import Verdict
+from captionzoo.posts.training.table import Example, even_sample, read_examples
 from captionzoo.posts.voices import PERSONALITIES
 
 LONG = "Come and see what we have been making for you in the workshop"

@@ -9,7 +9,7 @@ from captionzoo.posts.maker import PostMaker
 from captionzoo.posts.profile import Profile
 from captionzoo.posts.prompts import brief_text, instructed_messages, restore_links, without_copies
 from captionzoo.posts.ranking import guess_voice, rank
-from captionzoo.posts.table import read_examples
+from captionzoo.posts.training.table import read_examples
 from captionzoo.training import train
 
 LONG = "Come and see what we have been making for you in the workshop"

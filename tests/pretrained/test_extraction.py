@@ -9,9 +9,9 @@ from safetensors.numpy import load_file, save_file
 
 from captionzoo import Captioner, train
 from captionzoo.errors import UserError
-from captionzoo.hardware import has_bfloat16
 from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
 from captionzoo.pretrained.extraction import ensure_features, load_view
+from captionzoo.runtime.devices import has_bfloat16
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from captionzoo.data_pipeline.shortlist import shortlist_targets
+from captionzoo.data_pipeline.batching.shortlist import shortlist_targets
 from captionzoo.trainers.config import OPTIMIZERS, TrainingConfig
 from captionzoo.trainers.learner import Learner
 from captionzoo.trainers.losses import next_token_loss

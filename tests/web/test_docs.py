@@ -16,12 +16,13 @@ from PIL import Image
 
 import captionzoo
 from captionzoo import training
-from captionzoo.captions.captioner import Captioner
 from captionzoo.cli.main import COMMANDS, main, parse
-from captionzoo.emotions.classifier import EmotionClassifier
+from captionzoo.inference import describers
+from captionzoo.inference.captioner import Captioner
+from captionzoo.inference.classifier import EmotionClassifier
 from captionzoo.memes.captioner import MemeCaptioner
 from captionzoo.memes.template_folders import BUNDLED
-from captionzoo.posts import describers, writers
+from captionzoo.posts import writers
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

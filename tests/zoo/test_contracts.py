@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from captionzoo.checkpoints.compiled import CompiledSearch
 from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
-from captionzoo.data_pipeline.packing import pack_texts
+from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import START
 from captionzoo.decoding.options import SearchOptions
+from captionzoo.inference.search import CompiledSearch
 from captionzoo.trainers.config import TrainingConfig
 from captionzoo.trainers.learner import Learner
 from captionzoo.trainers.losses import next_token_loss

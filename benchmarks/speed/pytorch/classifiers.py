@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from benchmarks.speed.pytorch.twin import LOW_RANK_GAIN, Batch, Twin, as_tensors, reverse
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.labelled import tidy
-from captionzoo.data_pipeline.sentence_batches import pad_tokens
+from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
+from captionzoo.data_pipeline.readers.labelled import tidy
 from captionzoo.data_pipeline.vocabulary import UNKNOWN, Vocabulary
 
 BATCH_TOKENS = 512

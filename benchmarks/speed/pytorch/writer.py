@@ -13,7 +13,8 @@ from benchmarks.speed.contest import Entry
 from benchmarks.speed.posts import CHECKED_TOKENS, entry
 from benchmarks.speed.pytorch.twin import LOW_RANK_GAIN
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.posts import describers, writers
+from captionzoo.inference import describers
+from captionzoo.posts import writers
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.maker import PostMaker
 from captionzoo.posts.prompts import brief_text, restore_links

@@ -1,0 +1,1 @@
+"""From prepared data to the batches of a training step."""

@@ -1,0 +1,148 @@
+"""Captioning batches: a row is a picture with its captions end to end, so it is encoded once for all of them."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from captionzoo.data_pipeline.batching.augment import augment, resize
+from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan, drop_words, pack_texts
+from captionzoo.data_pipeline.batching.shortlist import shortlist_targets
+from captionzoo.data_pipeline.features import FeatureStore
+from captionzoo.data_pipeline.pictures import load_square
+from captionzoo.data_pipeline.prepared import PreparedData
+from captionzoo.data_pipeline.vocabulary import Vocabulary
+
+ROW_PERCENTILE = 98  # a picture with more text than this takes several rows, instead of lengthening everyone's
+MAX_ROW_LENGTH = 256
+
+# English, then German, Dutch, French, Spanish, Portuguese, Italian, Russian, Chinese and Japanese.
+_NAMES_A_SIDE = re.compile(
+    r"\b(?:left|right|link(?:s|e[nmrs]?)\b|recht(?:s|e[nmrs]?)\b|gauche|droite?\b|izquierd|derech|esquerd|direit"
+    r"|sinistr|destr[ao]\b|[св]?лев|[св]?прав)|clockwise|[左右]",
+    re.IGNORECASE,
+)
+
+
+class PictureSource(Protocol):
+    def plain(self, indices: np.ndarray) -> np.ndarray: ...
+
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Pixels:
+    data: PreparedData
+    loaded_size: int
+    size: int
+    strength: float = 0.0
+
+    def plain(self, indices: np.ndarray) -> np.ndarray:
+        return np.stack([resize(picture, self.size) for picture in self._load(indices)])
+
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if not self.strength:
+            return self.plain(indices)
+        mirrored = may_mirror & (rng.random(len(indices)) < 0.5)
+        pairs = zip(self._load(indices), mirrored, strict=True)
+        return np.stack([augment(one, self.size, rng, mirror=mirror, strength=self.strength) for one, mirror in pairs])
+
+    def _load(self, indices: np.ndarray) -> np.ndarray:
+        if self.data.picture_size == self.loaded_size:
+            return self.data.pixels(indices)
+        return np.stack([load_square(picture.path, self.loaded_size) for picture in self.data.pictures(indices)])
+
+
+@dataclass(frozen=True)
+class Features:
+    data: PreparedData
+    store: FeatureStore
+    views: int = 1
+    dropout: float = 0.0
+
+    def plain(self, indices: np.ndarray) -> np.ndarray:
+        return self._read(indices, np.zeros_like(indices))
+
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        views = rng.integers(self.views, size=len(indices))
+        features = self._read(indices, np.where(may_mirror, views, views - views % 2))  # odd views are mirrored
+        return drop_features(features, self.dropout, rng)
+
+    def _read(self, indices: np.ndarray, views: np.ndarray) -> np.ndarray:
+        return self.store.read([picture.digest for picture in self.data.pictures(indices)], views)
+
+
+def drop_features(features: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    kept = rng.integers(256, size=features.shape, dtype="uint8") >= round(share * 256)
+    return (features.view("uint16") * kept).view("float16")  # as integers, since float16 arithmetic is slow
+
+
+class CaptionRows:
+    """One split as rows. Row `r` has the captions `offsets[r]` to `offsets[r + 1]` of the picture `pictures[r]`."""
+
+    def __init__(self, data: PreparedData, split_name: str, vocabulary: Vocabulary, max_tokens: int) -> None:
+        split = data.split(split_name)
+        references = split.references()
+        self.max_tokens, self.vocabulary_size = max_tokens, len(vocabulary)
+        self._tokens, self._token_offsets = split.tokens, split.token_offsets
+        if vocabulary != data.vocabulary:
+            encoded = [vocabulary.encode(text) for text in itertools.chain.from_iterable(references)]
+            self._tokens = np.fromiter(itertools.chain.from_iterable(encoded), "int32")
+            self._token_offsets = np.cumsum([0, *map(len, encoded)])
+        self.caption_lengths = np.diff(self._token_offsets)
+
+        places_before = np.concatenate([[0], np.cumsum(np.minimum(self.caption_lengths, max_tokens) + 1)])
+        self.offsets = _row_offsets(split.caption_offsets, places_before)
+        self.lengths = np.diff(places_before[self.offsets])
+        owners = np.searchsorted(split.caption_offsets, self.offsets[:-1], side="right") - 1
+        self.pictures = split.pictures[owners]
+        self.may_mirror = np.array([not _NAMES_A_SIDE.search(" ".join(texts)) for texts in references])[owners]
+
+    def captions(self, row: int) -> list[list[int]]:
+        if row == NO_ROW:
+            return []
+        bounds = self._token_offsets[self.offsets[row] : self.offsets[row + 1] + 1]
+        return [self._tokens[start:end].tolist() for start, end in itertools.pairwise(bounds)]
+
+
+def _row_offsets(caption_offsets: np.ndarray, places_before: np.ndarray) -> np.ndarray:
+    totals = np.diff(places_before[caption_offsets])
+    limit = max(min(np.percentile(totals, ROW_PERCENTILE), MAX_ROW_LENGTH), np.diff(places_before).max())
+    cuts = []
+    for picture in np.flatnonzero(totals > limit):
+        start, end = caption_offsets[picture : picture + 2]
+        while places_before[end] - places_before[start] > limit:
+            start = np.searchsorted(places_before, places_before[start] + limit, side="right") - 1
+            cuts.append(start)
+    return np.union1d(caption_offsets, cuts).astype(int)
+
+
+@dataclass(frozen=True)
+class CaptionBatches:
+    """With a `seed`, pictures and words are varied for training."""
+
+    rows: CaptionRows
+    source: PictureSource
+    plan: BatchPlan
+    seed: int | None = None
+    word_dropout: float = 0.0
+    sampled_softmax: bool = False
+
+    @property
+    def batches_per_epoch(self) -> int:
+        return self.plan.batches_per_epoch
+
+    def batch(self, index: int) -> dict[str, np.ndarray]:
+        rows, length = self.plan.at(index)
+        text = pack_texts([self.rows.captions(row) for row in rows], length, self.rows.max_tokens)
+        if self.seed is None:
+            return text | {"pictures": self.source.plain(self.rows.pictures[rows])}
+        rng = np.random.default_rng([self.seed, index, 1])
+        if self.sampled_softmax:
+            text |= shortlist_targets(text["targets"], self.rows.vocabulary_size, rng)
+        return text | {
+            "pictures": self.source.varied(self.rows.pictures[rows], self.rows.may_mirror[rows], rng),
+            "tokens": drop_words(text["tokens"], self.word_dropout, rng),
+        }

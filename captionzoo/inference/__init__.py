@@ -1,0 +1,1 @@
+"""Trained and pretrained models, ready to answer. More than one task uses each."""

@@ -1,0 +1,1 @@
+"""What holds for every post, and the repairs that make it hold."""

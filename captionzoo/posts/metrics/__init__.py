@@ -1,0 +1,1 @@
+"""Measuring posts, and the judges of their voice."""

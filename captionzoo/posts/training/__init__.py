@@ -1,0 +1,1 @@
+"""Fine-tuning a writer on a table of posts."""

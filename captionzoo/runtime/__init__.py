@@ -1,0 +1,1 @@
+"""Devices, precision, and the ways to run a model: compiled by XLA, or converted to a program."""
