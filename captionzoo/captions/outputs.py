@@ -1,6 +1,7 @@
 """Saving a folder's captions: as one table, or as a text file beside each picture. `train` can read either."""
 
 import csv
+import io
 import json
 import os
 from collections import Counter
@@ -35,10 +36,15 @@ def write_table(path: Path, results: Sequence[dict[str, Any]]) -> None:
     with replacing(path) as scratch:
         if path.suffix.lower() == ".jsonl":
             scratch.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
-            return
-        # Excel needs the byte-order mark to read UTF-8.
-        with scratch.open("w", newline="", encoding="utf-8-sig", errors="surrogateescape") as table:
-            csv.writer(table).writerows([("image", "caption"), *map(_cells, rows)])
+        else:
+            scratch.write_bytes(encode_csv(rows))
+
+
+def encode_csv(rows: Sequence[dict[str, Any]]) -> bytes:
+    """A table of each row's `image` and `caption`, in which a spreadsheet finds no formula."""
+    table = io.StringIO()
+    csv.writer(table).writerows([("image", "caption"), *map(_cells, rows)])
+    return table.getvalue().encode("utf-8-sig", "surrogateescape")  # Excel needs the byte-order mark to read UTF-8
 
 
 def sidecar_paths(pictures: Sequence[Path], overwrite: bool) -> dict[Path, Path]:

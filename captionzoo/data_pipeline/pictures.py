@@ -47,6 +47,13 @@ def load_square(source: PictureSource, size: int) -> np.ndarray:
     return np.array(_load(source, least_side=2 * size).resize((size, size), Image.Resampling.BILINEAR))
 
 
+def load_reduced(source: PictureSource, side: int) -> Image.Image:
+    """The picture as `load_image` sees it, within `side` pixels a side. A large JPEG is never decoded at full size."""
+    picture = _load(source, least_side=side)
+    picture.thumbnail((side, side))
+    return picture
+
+
 def is_picture_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in PICTURE_SUFFIXES
 
