@@ -15,12 +15,13 @@ from PIL import Image
 
 import captionzoo
 from captionzoo.inference import describers
+from captionzoo.inference.chat import sampling
 from captionzoo.inference.language_model import LocalModel
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.prompts import INSTRUCTION, brief_text, instructed_messages, restore_links
 from captionzoo.posts.training.table import Example, even_sample, read_examples, shuffled
 from captionzoo.posts.voices import PERSONALITIES
-from captionzoo.posts.writers import load_writer, sampling
+from captionzoo.posts.writers import SHORT_POST, load_writer
 from captionzoo.pretrained.frozen import in_fixed_batches
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.smolvlm import PictureSubwords, PictureTower, SmolVlmCheckpoint
@@ -100,7 +101,7 @@ def systems(data, work, model):
 
 def a_draft_each(model, prompts, examples, seeds, **inputs):
     """Even one that is cut off or copies an example, which `post` would drop."""
-    answers = model.answers(prompts, sampling(Brief(), drafts=1), seeds, **inputs)
+    answers = model.answers(prompts, sampling(SHORT_POST, drafts=1), seeds, **inputs)
     pairs = zip(answers, examples, strict=True)
     return [(restore_links([text], each.brief) or [text])[0].strip() for [(text, _)], each in pairs]
 
@@ -122,7 +123,7 @@ def flan_t5(data, work, form):
         settings["selective"] = FORMS[form]
         pool.submit(captionzoo.train, "flan-t5", table, run, steps=STEPS, settings=settings).result()
     writer = load_writer(run)
-    return drafter(writer.model, writer.messages)
+    return drafter(writer.chat_model.model, writer.messages)
 
 
 class FreeAnswer(PictureSubwords):

@@ -17,10 +17,11 @@ from benchmarks.speed.contest import Entry
 from benchmarks.speed.posts import CHECKED_TOKENS, entry
 from benchmarks.speed.pytorch.writer import SAMPLING, merged_writer, prompt
 from captionzoo.data_pipeline.workers import usable_cores
+from captionzoo.inference.chat import DRAFTS
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.maker import PostMaker
 from captionzoo.posts.prompts import restore_links
-from captionzoo.posts.writers import DRAFTS, SHORT_POST
+from captionzoo.posts.writers import SHORT_POST
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 SETTINGS = f"--parallel {DRAFTS} --ctx-size {256 * DRAFTS} --cache-ram 0 --flash-attn off --offline --no-webui"

@@ -55,7 +55,8 @@ def ours(pictures: list[Path]) -> Entry:
     writer, options = maker.writer, SearchOptions(beams=1, max_length=CHECKED_TOKENS, no_repeat=0)
 
     def likeliest_start(brief: Brief) -> str:
-        return writer.model.answer(writer.model.subwords.prompt(writer.messages(brief)), options)[0][0]
+        model = writer.chat_model.model
+        return model.answer(model.subwords.prompt(writer.messages(brief)), options)[0][0]
 
     return entry(maker, likeliest_start, pictures)
 

@@ -114,8 +114,9 @@ class _Batch:
         picture = self.table.path.parent / name.replace("\\", "/") if (name := asked.pop("picture", "")) else None
         content = digest(asked, str(own_id or ""), picture and _picture_digest(picture))
         key = digest(content, self.options)
-        if journal and key in journal.entries:
-            return tuple(Post(**post | {"warnings": tuple(post["warnings"])}) for post in journal.entries[key])
+        saved = journal.entries.get(key, []) if journal else []
+        if saved and not saved[0]["last_resort"]:  # which is tried again, since an endpoint may do better now
+            return tuple(Post(**post | {"warnings": tuple(post["warnings"])}) for post in saved)
         for name in LISTS:
             asked[name] = [*asked.get(name, ()), *cell_list(name, self.shared.get(name))]
         request = check_request(picture, self.n, **self.shared | asked)

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.pictures import load_image
 from captionzoo.errors import UsageError, UserError
-from captionzoo.inference.endpoint import api_key
+from captionzoo.inference.endpoint import EndpointError, NoUsableReply, api_key
+from captionzoo.interruption import check_cancelled
 from captionzoo.posts.brief import Brief, make_brief
 from captionzoo.posts.checks.guarantees import faults, finish, has_words, last_resort, overflows
 from captionzoo.posts.ranking import rank
@@ -109,19 +110,30 @@ class PostMaker:
         description, warnings = brief.scene or brief.about, brief.warnings
         if overflows(brief):
             warnings += (f"The line is too long for {brief.platform.name}. Check what this post leaves out.",)
-        captions, rejections = self._candidates(brief, n, seed)
+        captions, rejections, failure = self._candidates(brief, n, seed)
         if not captions:
-            return [_last_resort_post(brief, description, warnings, rejections)]
-        if len(captions) < n:
+            return [_last_resort_post(brief, description, warnings, rejections, failure)]
+        if len(captions) < n and failure:
+            warnings += (f"Only {len(captions)} of the {n} posts asked for were written. {failure}",)
+        elif len(captions) < n:
             warnings += (f"Only {len(captions)} of the {n} posts asked for passed the checks and differed enough.",)
         return [Post(caption, description, warnings) for caption in captions[:n]]
 
-    def _candidates(self, brief: Brief, n: int, seed: int) -> tuple[list[str], Counter[str]]:
+    def _candidates(self, brief: Brief, n: int, seed: int) -> tuple[list[str], Counter[str], str]:
         count = 2 * n if self.endpoint else max(LOCAL_DRAFTS, 2 * n)
         seen, passed, rejections = {last_resort(brief)}, [], Counter[str]()
         chosen: list[str] = []
+        failure = ""
         for attempt in range(ROUNDS):
-            for draft in self.writer.write(brief, count, seed * ROUNDS + attempt):
+            check_cancelled()
+            try:
+                drafts = self.writer.write(brief, count, seed * ROUNDS + attempt)
+            except EndpointError as error:
+                if not chosen and not isinstance(error, NoUsableReply):
+                    raise
+                failure = str(error)
+                break
+            for draft in drafts:
                 if (post := finish(draft, brief)) in seen:
                     continue
                 seen.add(post)
@@ -133,7 +145,7 @@ class PostMaker:
             chosen = distinct(rank(passed, brief), brief) if passed else []
             if len(chosen) >= n:
                 break
-        return chosen, rejections
+        return chosen, rejections, failure
 
 
 def check_count(n: int) -> None:
@@ -146,7 +158,7 @@ def check_request(picture: Any, n: int, **asked: Any) -> tuple[Brief, Any]:
     check_count(n)
     brief = make_brief(**asked)
     if picture is None and not has_words(brief):
-        raise UserError('There is nothing to write about. Give a picture, or a line as "about".')
+        raise UserError("There is nothing to write about. Give a picture or a line.")
     return brief, None if picture is None else load_image(picture)
 
 
@@ -166,13 +178,16 @@ def distinct(posts: list[str], brief: Brief, alike: float = NEAR_DUPLICATE) -> l
     return list(kept)
 
 
-def _last_resort_post(brief: Brief, description: str, warnings: tuple[str, ...], rejections: Counter[str]) -> Post:
+def _last_resort_post(
+    brief: Brief, description: str, warnings: tuple[str, ...], rejections: Counter[str], failure: str
+) -> Post:
     if not has_words(brief) and not brief.scene:
-        raise UserError('The describer found nothing to say about the picture. Give a line as "about".')
+        raise UserError("The describer found nothing to say about the picture. Give a line.")
     caption = last_resort(brief)
     source = "your own line" if has_words(brief) else "the picture's description"
     why = "".join(f" The usual fault: it {fault}." for fault, _ in rejections.most_common(1))
-    warnings += (f"Last resort: no draft passed the checks, so this is {source} with its tags.{why}",)
+    cause = failure or f"No draft passed the checks.{why}"
+    warnings += (f"Last resort: this is {source} with its tags. {cause}",)
     if not overflows(brief):
         warnings += tuple(f"It {fault}." for fault in faults(caption, brief))
     return Post(caption, description, warnings, last_resort=True)

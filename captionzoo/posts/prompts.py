@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from captionzoo.inference.chat import Message
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.ranking import guess_voice
 from captionzoo.posts.tags import LINK
 from captionzoo.posts.text import replace_spans, stems
 from captionzoo.posts.voices import VOICES
-
-Message = dict[str, str]
 
 PLACEHOLDER = "[link]"
 SHOWN_TAGS = 5  # of each kind; code adds the others

@@ -1,62 +1,44 @@
 """Brief in, drafts out: from a fine-tuned run, a local instruction model or an endpoint."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError
-from captionzoo.inference.endpoint import Endpoint
+from captionzoo.inference.chat import ChatModel, LocalChat, Message, load_chat_model
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.prompts import Message, instructed_messages, restore_links, tuned_messages, without_copies
-
-if TYPE_CHECKING:
-    from captionzoo.inference.language_model import LocalModel
+from captionzoo.posts.prompts import instructed_messages, restore_links, tuned_messages, without_copies
 
 DEFAULT_EXAMPLES = 3
-DRAFTS = 8  # decoded together; one number, so that one program is compiled
-TEMPERATURE = 0.7
 SHORT_LINE = 160  # characters; a post about a longer one gets twice the tokens
 SHORT_POST = 80  # tokens
+ENDPOINT_POST = 300  # tokens; larger models write more
 
 
 class Writer(Protocol):
+    """Drafts posts. The guarantees are checked afterwards, so they hold for any writer."""
+
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
         """Up to `count` drafts, with their links written out."""
 
 
 @dataclass(frozen=True)
-class LocalWriter:
-    model: "LocalModel"
+class ChatWriter:
+    """Puts a brief to a chat model."""
+
+    chat_model: ChatModel
     messages: Callable[[Brief], list[Message]]
+    max_tokens: int = SHORT_POST
 
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
+        """Up to `count` drafts, with their links written out."""
         messages = self.messages(brief)
-        prompt, options = self.model.subwords.prompt(messages), sampling(brief)
-        rounds = math.ceil(count / DRAFTS)
-        answers = [each for turn in range(rounds) for each in self.model.answer(prompt, options, seed * rounds + turn)]
-        return restore_links(without_copies([text for text, ended in answers[:count] if ended], messages), brief)
-
-
-@dataclass(frozen=True)
-class EndpointWriter:
-    endpoint: Endpoint
-    messages: Callable[[Brief], list[Message]]
-
-    def write(self, brief: Brief, count: int, seed: int) -> list[str]:
-        messages = self.messages(brief)
-        return restore_links(without_copies(self.endpoint.chat(messages, count=count, seed=seed), messages), brief)
-
-
-def sampling(brief: Brief, drafts: int = DRAFTS) -> SearchOptions:
-    tokens = SHORT_POST * (1 if len(brief.about) <= SHORT_LINE else 2)
-    return SearchOptions(
-        "sample", drafts, max_length=tokens, no_repeat=8, temperature=TEMPERATURE, top_k=40, top_p=0.95
-    )
+        max_tokens = self.max_tokens * (1 if len(brief.about) <= SHORT_LINE else 2)
+        drafts = self.chat_model.chat(messages, count=count, seed=seed, max_tokens=max_tokens)
+        return restore_links(without_copies(drafts, messages), brief)
 
 
 def load_writer(
@@ -65,7 +47,7 @@ def load_writer(
     model: str | None = None,
     examples: int | None = None,
     selective: bool = True,
-) -> Writer:
+) -> ChatWriter:
     """Without arguments, the bundled writer. A `model` without an `endpoint` is a hub name or folder."""
     if model is None:
         if examples is not None or not selective:
@@ -73,11 +55,7 @@ def load_writer(
         return _tuned_writer(Run.find(run, "post"))
     shown = DEFAULT_EXAMPLES if examples is None else examples
     messages = partial(instructed_messages, examples=shown, selective=selective)
-    if endpoint:
-        return EndpointWriter(Endpoint(endpoint, model), messages)
-    from captionzoo.inference.language_model import LocalModel
-
-    return LocalWriter(LocalModel.named(model), messages)
+    return ChatWriter(load_chat_model(model, endpoint), messages, ENDPOINT_POST if endpoint else SHORT_POST)
 
 
 def default_models() -> list[str]:
@@ -85,8 +63,8 @@ def default_models() -> list[str]:
     return ["{name}@{revision}".format(**Run.find(None, "post").description.preprocessing["writer"])]
 
 
-def _tuned_writer(run: Run) -> LocalWriter:
+def _tuned_writer(run: Run) -> ChatWriter:
     from captionzoo.inference.language_model import LocalModel
 
     messages = partial(tuned_messages, selective=run.description.options["selective"])
-    return LocalWriter(LocalModel.of(run), messages)
+    return ChatWriter(LocalChat(LocalModel.of(run)), messages)

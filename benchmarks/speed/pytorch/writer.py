@@ -13,7 +13,7 @@ from benchmarks.speed.contest import Entry
 from benchmarks.speed.posts import CHECKED_TOKENS, entry
 from benchmarks.speed.pytorch.twin import LOW_RANK_GAIN
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.inference import describers
+from captionzoo.inference import chat, describers
 from captionzoo.posts import writers
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.maker import PostMaker
@@ -25,7 +25,7 @@ KERNELS = (
     ("mlp.gate_proj", "mlp.up_proj"),
     ("mlp.down_proj",),
 )
-SAMPLING = {"temperature": writers.TEMPERATURE, "top_k": 40, "top_p": 0.95}
+SAMPLING = {"temperature": chat.TEMPERATURE, "top_k": 40, "top_p": 0.95}
 TILE = 512
 
 

@@ -1,5 +1,6 @@
 """G-Eval (Liu et al., 2023) for voice: a language model is told the five voices, and names a post's."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,15 @@ import regex
 from tqdm import tqdm
 
 from captionzoo.decoding.options import SearchOptions
-from captionzoo.inference.endpoint import Endpoint
+from captionzoo.inference.chat import Message
+from captionzoo.inference.endpoint import Endpoint, NoUsableReply
 from captionzoo.posts.metrics.verdicts import TIE, UNREADABLE, Verdict
-from captionzoo.posts.prompts import Message
 from captionzoo.posts.voices import PERSONALITIES, VOICES
 
 if TYPE_CHECKING:
     from captionzoo.inference.language_model import LocalModel
+
+log = logging.getLogger(__name__)
 
 SAMPLES = 10
 TEMPERATURE = 0.7
@@ -75,7 +78,14 @@ class ReasoningJudge:
 
     @classmethod
     def remote(cls, name: str, endpoint: Endpoint) -> "ReasoningJudge":
-        return cls(name, lambda messages: endpoint.chat(messages, count=SAMPLES, temperature=TEMPERATURE))
+        def sample(messages: list[Message]) -> list[str]:
+            try:
+                return endpoint.chat(messages, count=SAMPLES, temperature=TEMPERATURE)
+            except NoUsableReply as error:
+                log.warning("%s", error)
+                return []
+
+        return cls(name, sample)
 
     def verdicts(self, posts: Sequence[str]) -> list[Verdict]:
         return [majority(self.sample(judging_messages(post, reasoned=True))) for post in _counted(posts)]

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from captionzoo.checkpoints.run_folder import BUNDLED, Run
 from captionzoo.errors import UsageError, UserError
+from captionzoo.inference.chat import DRAFTS
 from captionzoo.inference.describers import load_describer, remembering
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.checks.guarantees import faults, finish
@@ -23,7 +24,7 @@ from captionzoo.posts.metrics.measuring import Measured, Measurer, Written
 from captionzoo.posts.prompts import hide_links, tuned_messages
 from captionzoo.posts.training.packed import PackedPairs, Pair
 from captionzoo.posts.training.table import Example, even_sample, read_examples, shuffled
-from captionzoo.posts.writers import DRAFTS, Writer, load_writer
+from captionzoo.posts.writers import Writer, load_writer
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import open_checkpoint
 from captionzoo.pretrained.subwords import Subwords
