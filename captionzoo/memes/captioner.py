@@ -1,9 +1,8 @@
 """Writes meme captions with a trained run."""
 
-import math
 import zlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,10 @@ from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UserError, unknown_name
 from captionzoo.inference.search import CompiledSearch
 from captionzoo.memes import words
-from captionzoo.memes.forms import FORMS, PLAIN
-from captionzoo.memes.judging import LOWEST_MERIT, TRUSTED_MERIT, Draft, last_resort, merit, ranked, shortened
+from captionzoo.memes.forms import FORMS, suits
+from captionzoo.memes.judging import Caption, Draft, choose, last_resort
 from captionzoo.memes.lexicon import Lexicon, spell
 from captionzoo.zoo.contracts import ZooModel
-
-
-@dataclass(frozen=True)
-class Caption:
-    text: str
-    form: str
-    last_resort: bool = False  # the sentence itself in a stock form, as no draft was faithful to it
 
 
 class MemeCaptioner:
@@ -45,21 +37,15 @@ class MemeCaptioner:
     def captions(
         self, sentence: str, emotion: str = "", forms: Collection[str] | None = None, **search: Any
     ) -> list[Caption]:
-        """The best caption in each of the forms that suit the sentence, best first. There is always one."""
-        sentence = shortened(sentence, self.model.config.max_words)
+        """Different captions in `forms`, or in those that suit the emotion, best first. There is always one."""
         source = words.split(sentence)
-        if not self.lexicon.can_read(source):
-            return [Caption(*last_resort(sentence, emotion, forms=()), last_resort=True)]
-        spare = Caption(*last_resort(sentence, emotion, FORMS if forms is None else forms), last_resort=True)
-        asked = [(sentence, emotion, form) for form in self.forms if forms is None or form in forms]
-        drafts = [draft for found in self.drafts(asked, **search) for draft in found]
-        best: dict[str, Caption] = {}
-        # With no stock form to fall back on, an unlikely draft is still better than none.
-        for draft in ranked(drafts, source, self.lexicon, -math.inf if spare.form == PLAIN else LOWEST_MERIT):
-            if not best and spare.form != PLAIN and merit(draft, source, self.lexicon) < TRUSTED_MERIT:
-                best[spare.form] = spare
-            best.setdefault(draft.form, Caption(draft.text, draft.form))
-        return list(best.values()) or [spare]
+        if len(source) > self.model.config.max_words or not self.lexicon.can_read(source):
+            return [last_resort(sentence, emotion, forms=())]
+        if forms is None:
+            forms = [form for form in (*FORMS, *self.forms) if suits(form, emotion)]
+        asked = [(sentence, emotion, form) for form in self.forms if form in forms]
+        drafts = [draft for found in self.drafts(asked, **search) for draft in found] if asked else []
+        return choose(drafts, sentence, emotion, forms, self.lexicon)
 
     def drafts(self, asked: Sequence[tuple[str, str, str | None]], seed: int = 0, **search: Any) -> list[list[Draft]]:
         """For each sentence, emotion and form (None leaves it to the model), what the search finds, likeliest first."""

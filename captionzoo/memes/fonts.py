@@ -5,15 +5,20 @@ only where the system has FriBiDi.
 """
 
 import gzip
+import os
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from importlib.resources import files
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import regex
 import uharfbuzz as hb
+from bidi import algorithm as bidi
 
 from captionzoo.errors import UserError
 
@@ -22,25 +27,33 @@ THICK = FOLDER / "Anton-Regular.ttf"
 THIN = FOLDER / "FiraSansExtraCondensed-Bold.ttf"
 EMOJI = FOLDER / "NotoColorEmoji.ttf.gz"
 CAP_HEIGHT = 0.86  # Anton's; other fonts are scaled to match it
+USUAL_CAP_HEIGHT = 0.72  # assumed for a font without Latin capitals
+VARIABLE_WEIGHT = 800
+NOTO_PACKAGES = ("manimgx_fonts", "manimgx_fonts_cjk")  # they hold only font files
+SYSTEM_FOLDERS = (
+    "/usr/share/fonts",
+    "/usr/local/share/fonts",
+    "/System/Library/Fonts",
+    "/Library/Fonts",
+    os.path.expandvars("$WINDIR/Fonts"),
+)
 
 _EMOJI = regex.compile(r"(?![©®™])\p{Extended_Pictographic}|\p{Emoji_Presentation}|\u20e3")
-_RIGHT = r"\p{Bidi_Class=R}\p{Bidi_Class=AL}"
-_LEFT = r"\p{Bidi_Class=L}"
-_DIGIT = r"\p{Bidi_Class=EN}\p{Bidi_Class=AN}"
-_STARTS_RIGHT_TO_LEFT = regex.compile(rf"[^{_LEFT}]*[{_RIGHT}]")
-_RIGHT_TO_LEFT_PART = regex.compile(rf"((?=[{_RIGHT}])(?:[^{_LEFT}]*(?=[{_RIGHT}{_DIGIT}]))?\X)")
-_NUMBER = rf"(?=[{_DIGIT}])\X(?:[.,:/]?(?=[{_DIGIT}])\X)*"
-_LEFT_TO_RIGHT_PART = regex.compile(rf"((?=[{_LEFT}])(?:[^{_RIGHT}]*(?=[{_LEFT}{_DIGIT}]))?\X|{_NUMBER})")
+_UNSUPPORTED_BIDI_CLASSES = ("", "LRI", "RLI", "FSI", "PDI")  # unassigned characters, and isolates
 
 
 @dataclass(frozen=True, eq=False)
 class Font:
+    """A loaded font, with the scale that gives its capitals the common height."""
+
     harfbuzz: hb.Font
     ems_per_unit: float
 
 
 @dataclass(frozen=True)
 class Glyph:
+    """One of a font's glyphs, and its place in a row."""
+
     font: Font
     index: int
     x: float
@@ -60,19 +73,23 @@ class Row:
 
 
 def graphemes(text: str) -> list[str]:
+    """What a reader takes for single characters."""
     return regex.findall(r"\X", text)
 
 
 def has_visible_character(text: str) -> bool:
+    """Whether drawing the text would leave any ink."""
     return bool(regex.search(r"[^\s\p{Default_Ignorable_Code_Point}]", text))
 
 
 def reads_right_to_left(text: str) -> bool:
-    return bool(_STARTS_RIGHT_TO_LEFT.match(text))
+    """Whether the first letter is of a right-to-left script."""
+    return bool(bidi.get_base_level(text))
 
 
 def check_coverage(text: str, fonts: tuple[Path, ...]) -> None:
-    missing = list(dict.fromkeys(letter for letter in graphemes(text) if _font_for(letter, fonts) is None))
+    """Refuses text that these fonts, the Noto ones and the system's all lack."""
+    missing = list(dict.fromkeys(letter for letter in graphemes(text) if _any_font_for(letter, fonts) is None))
     if missing:
         raise _not_covered(missing)
 
@@ -88,7 +105,10 @@ def _not_covered(missing: list[str]) -> UserError:
 
 @lru_cache(maxsize=4096)
 def shape(text: str, fonts: tuple[Path, ...], right_to_left: bool = False) -> Row:
-    glyphs, corners, pen = [], [], 0.0
+    """Sets text in one row, each character in the first font that has it."""
+    glyphs = []
+    corners = []
+    pen = 0.0
     for font, run, backwards in _runs(text, fonts, right_to_left):
         unit = font.ems_per_unit
         shaped = _shape_run(run, font, backwards)
@@ -115,23 +135,58 @@ def _runs(text: str, fonts: tuple[Path, ...], right_to_left: bool) -> Iterator[t
         yield from reversed(runs) if backwards else runs
 
 
-def _directions(text: str, right_to_left: bool) -> list[tuple[str, bool]]:
-    """Unicode's bidirectional order for plain text: words and numbers set in text of the other direction."""
-    if right_to_left:
-        return [(part, place % 2 == 0) for place, part in enumerate(_LEFT_TO_RIGHT_PART.split(text))][::-1]
-    return [
-        piece
-        for place, part in enumerate(_RIGHT_TO_LEFT_PART.split(text))
-        for piece in (_directions(part, True) if place % 2 else [(part, False)])
-    ]
+def _directions(text: str, right_to_left: bool) -> Iterator[tuple[str, bool]]:
+    """Stretches of one direction from left to right, each in reading order, which is what HarfBuzz takes."""
+    # The library's `get_display` hides the levels, and would drop the joiners inside an emoji.
+    level = int(right_to_left)
+    storage = bidi.get_empty_storage() | {"base_level": level, "base_dir": "LR"[level]}
+    for letter in graphemes(text):
+        kind = unicodedata.bidirectional(letter[0])
+        kind = "ON" if kind in _UNSUPPORTED_BIDI_CLASSES else kind
+        storage["chars"].append({"ch": letter[0], "letter": letter, "level": level, "type": kind, "orig": kind})
+    for resolve in (
+        bidi.explicit_embed_and_overrides,
+        bidi.resolve_weak_types,
+        bidi.resolve_neutral_types,
+        bidi.resolve_implicit_levels,
+        bidi.reorder_resolved_levels,
+    ):
+        resolve(storage, debug=False)
+    for level, stretch in groupby(storage["chars"], itemgetter("level")):
+        letters = [each["letter"] for each in stretch]
+        backwards = level % 2 == 1
+        yield "".join(reversed(letters) if backwards else letters), backwards
 
 
 def _font_in(word: str, fonts: tuple[Path, ...], letter: str) -> Font:
     # One font for the whole word if there is one, so that a rare letter does not stand out.
-    font = (None if _EMOJI.search(word) else _font_for(word, fonts)) or _font_for(letter, fonts)
+    font = (None if _EMOJI.search(word) else _font_for(word, fonts)) or _any_font_for(letter, fonts)
     if font is None:
         raise _not_covered([letter])
     return font
+
+
+def _any_font_for(letter: str, fonts: tuple[Path, ...]) -> Font | None:
+    """The system's fonts differ between machines and are slow to search, so they come last."""
+    font = _font_for(letter, fonts) or _font_for(letter, _noto_fonts())
+    return font or (_font_for(letter, _system_fonts()) if letter.isprintable() else None)
+
+
+@cache
+def _noto_fonts() -> tuple[Path, ...]:
+    found = [path for package in NOTO_PACKAGES for path in sorted(Path(str(files(package))).glob("NotoSans*"))]
+    return tuple(path for path in found if "Italic" not in path.name)
+
+
+@cache
+def _system_fonts() -> tuple[Path, ...]:
+    """Bold ones first. macOS's LastResort has a placeholder for every character."""
+    readable = []
+    for path in (path for folder in SYSTEM_FOLDERS for path in Path(folder).rglob("*.[otOT][tT][fcFC]")):
+        with suppress(UserError, hb.HarfBuzzError):
+            if "LastResort" not in path.name and _load(path):
+                readable.append(path)
+    return tuple(sorted(readable, key=lambda path: ("Bold" not in path.name, len(path.name), path)))
 
 
 @lru_cache(maxsize=4096)
@@ -155,10 +210,11 @@ def _shape_run(text: str, font: Font, backwards: bool) -> hb.Buffer:
 def _load(path: Path) -> Font:
     if not path.is_file():
         raise UserError(f"There is no font file {path}.")
-    face = hb.Face(gzip.decompress(path.read_bytes()) if path == EMOJI else path.read_bytes())
+    face = hb.Face(gzip.decompress(path.read_bytes()) if path == EMOJI else hb.Blob.from_file_path(path))
     if not face.glyph_count:
         raise UserError(f"{path} is not a font that can be read. Pass a .ttf, .otf or .ttc file.")
     font = hb.Font(face)
+    font.set_variations({"wght": VARIABLE_WEIGHT})
     capital = font.get_nominal_glyph(ord("H"))
     cap_height = font.get_glyph_extents(capital).y_bearing if capital else 0
-    return Font(font, CAP_HEIGHT / cap_height if cap_height else 1 / face.upem)
+    return Font(font, CAP_HEIGHT / (cap_height or USUAL_CAP_HEIGHT * face.upem))

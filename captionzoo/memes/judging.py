@@ -1,5 +1,6 @@
 """Chooses among drafts: likely ones that are well formed and keep what the sentence says."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
@@ -7,7 +8,7 @@ from itertools import groupby, pairwise, takewhile
 import regex
 
 from captionzoo.memes import words
-from captionzoo.memes.forms import BREAK, CHOICE, FORMS, PLAIN, recognise_form
+from captionzoo.memes.forms import BREAK, CHOICE, FORMS, PLAIN, frames_for, stock_form
 from captionzoo.memes.lexicon import BAR, Lexicon, Piece
 
 # Merit is a log-probability, less these costs. They were set on development sentences.
@@ -27,25 +28,25 @@ YOU = {"you", "you're", "you've", "your", "yourself"}
 NOT_KNOWING = r"(?i)^(?!you).*\b(know|understand|get|idea|clue|sense|sure|forgot\w*|remember|dunno|idk|confus\w+)\b"
 CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
 NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm i've you're you've we're it's".split()}
-LAST_RESORTS = {
-    "joy": ("success", "feels good man"),
-    "sadness": ("bad-luck", "feels bad man"),
-    "anger": ("are-you-kidding-me", "are you kidding me"),
-    "fear": ("this-is-fine", "this is fine"),
-    "neutral": ("true-story", "true story"),
-    "?": ("asking-for-a-friend", "asking for a friend"),
-}
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A caption that the search found."""
+
     text: str
     form: str
     pieces: list[Piece]
     log_probability: float
 
     @property
+    def stock_lines(self) -> tuple[str, ...]:
+        """The phrases that it adds to the sentence."""
+        return tuple(piece for piece in self.pieces if isinstance(piece, str) and " " in piece)
+
+    @property
     def places(self) -> list[int]:
+        """Where in the sentence its copied words stand."""
         return [piece for piece in self.pieces if isinstance(piece, int)]
 
 
@@ -56,6 +57,8 @@ def ranked(drafts: Iterable[Draft], sentence: Sequence[str], lexicon: Lexicon, l
 
 
 def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
+    """The draft's log-probability, less a cost for each word of substance that it drops or adds."""
+
     def matters(place: int) -> bool:
         word = sentence[place].lower()
         return words.is_content(word) and word not in lexicon.asides and not _negates(word)
@@ -87,9 +90,8 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
     written = [piece if isinstance(piece, str) else sentence[piece] for piece in draft.pieces]
     generated = {piece for piece in draft.pieces if isinstance(piece, str)}
     copied = {sentence[place].lower() for place in places}
-    catchphrase = draft.form in FORMS and FORMS[draft.form].catchphrase
     faults = {
-        "not in its form": len(draft.text.split(BREAK)) > 2 or (catchphrase and not _in_form(draft)),
+        "not in its form": not _in_form(draft),
         "repeats itself": len(set(places)) < len(places) and draft.form != "everywhere",
         "is out of order": places != sorted(places) and draft.form not in REORDERING_FORMS,
         "makes up a choice": draft.form == CHOICE and not regex.search(CHOOSING, " ".join(sentence)),
@@ -105,25 +107,46 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
     return next((name for name, found in faults.items() if found), None)
 
 
-def last_resort(sentence: str, emotion: str, forms: Collection[str]) -> tuple[str, str]:
-    """The sentence itself and its form: over a line that suits any sentence of that emotion, if `forms` allow it."""
-    form, line = LAST_RESORTS.get("?" if sentence.endswith("?") else emotion, LAST_RESORTS["neutral"])
+@dataclass(frozen=True)
+class Caption:
+    """The words of a meme."""
+
+    text: str
+    form: str
+    last_resort: bool = False  # the sentence itself, framed or as it is, as no draft was faithful to it
+
+
+def choose(
+    drafts: Iterable[Draft], sentence: str, emotion: str, forms: Collection[str], lexicon: Lexicon
+) -> list[Caption]:
+    """The usable captions, no two with one catchphrase: the best of each form, then the rest. There is always one."""
+    source = words.split(sentence)
+    spare = last_resort(sentence, emotion, forms)
+    # With no frame to fall back on, an unlikely draft is still better than none.
+    usable = ranked(drafts, source, lexicon, -math.inf if spare.form == PLAIN else LOWEST_MERIT)
+    if not usable:
+        return [spare]
+    trusted = spare.form == PLAIN or merit(usable[0], source, lexicon) >= TRUSTED_MERIT
+    firsts = {} if trusted else {spare.form: spare}
+    others: dict[tuple[str, ...], Caption] = {}
+    used = set()
+    for draft in usable:
+        caption = Caption(draft.text, draft.form)
+        if draft.form not in firsts:
+            firsts[draft.form] = caption
+        elif draft.stock_lines not in used and draft.stock_lines and not firsts[draft.form].last_resort:
+            others[draft.stock_lines] = caption
+        used.add(draft.stock_lines)
+    return [*firsts.values(), *others.values()]
+
+
+def last_resort(sentence: str, emotion: str, forms: Collection[str]) -> Caption:
+    """The sentence itself: in a frame that suits any sentence of that emotion, if `forms` allow one."""
     text = regex.sub(r"(?<=\w)\.$", "", " ".join(word for word in sentence.split() if word != BAR))
-    return (f"{text}{BREAK}{line}", form) if form in forms else (text, PLAIN)
-
-
-def shortened(sentence: str, max_words: int) -> str:
-    """A sentence of more words and punctuation marks than that ends at its last whole clause, or else at a word."""
-    chunks = sentence.split()
-    if len(words.split(sentence)) <= max_words:
-        return " ".join(chunks)
-    ends = [end for end in range(1, min(max_words + 1, len(chunks))) if _fits(chunks[:end], max_words)]
-    pauses = [end for end in ends if chunks[end - 1][-1] in ".,;!?" or chunks[end].lower() in CLAUSE_OPENERS]
-    return " ".join(chunks[: max([end for end in pauses if 2 * end >= ends[-1]] or ends or [1])]).rstrip(",;")
-
-
-def _fits(chunks: list[str], max_words: int) -> bool:
-    return len(words.split(" ".join(chunks))) <= max_words
+    for frame, form in frames_for(text, emotion).items():
+        if form in forms:
+            return Caption(frame.format(text), form, last_resort=True)
+    return Caption(text, PLAIN, last_resort=True)
 
 
 def _negates(word: str) -> bool:
@@ -139,8 +162,11 @@ def _ends_clause(word: str) -> bool:
 
 
 def _in_form(draft: Draft) -> bool:
-    """With its own catchphrase, and its break."""
-    return BREAK in draft.text and recognise_form(draft.text) == draft.form
+    """With its own catchphrase and its break, and with no stock line of another form."""
+    lines = len(draft.text.split(BREAK))
+    if draft.form in FORMS and FORMS[draft.form].catchphrase:
+        return lines == 2 and stock_form(draft.text) == draft.form
+    return lines <= 2 and (draft.form not in FORMS or stock_form(draft.text) in (None, draft.form))
 
 
 def _names(sentence: Sequence[str], lexicon: Lexicon) -> list[str]:

@@ -25,6 +25,8 @@ _BREAKS = regex.compile(r"(?<= )|(?<=[^\p{Ps}])(?=[\p{Han}\p{Hiragana}\p{Katakan
 
 @dataclass(frozen=True)
 class Lettering:
+    """Rows of glyphs at a size."""
+
     rows: list[Row]
     pixels_per_em: float
 
@@ -35,14 +37,17 @@ class Lettering:
 
     @property
     def ascent(self) -> float:
+        """From the top of the ink to the first baseline."""
         return max(self.rows[0].top, CAP_HEIGHT)
 
     @property
     def margin_pixels(self) -> int:
+        """Room for the outline."""
         return math.ceil(OUTLINE * self.pixels_per_em) + 1
 
     @property
     def pixel_size(self) -> tuple[int, int]:
+        """Width and height, with the margins."""
         width = max(row.right - row.left for row in self.rows)
         height = self.ascent + self.pitch * (len(self.rows) - 1) - min(self.rows[-1].bottom, 0)
         margins = 2 * self.margin_pixels
@@ -71,7 +76,8 @@ def fit(text: str, fonts: tuple[Path, ...], room: tuple[int, int], largest: floa
 def paint(lettering: Lettering, colour: tuple[int, ...], outline: tuple[int, ...], alignment: float) -> Image.Image:
     """`alignment` runs from 0 (left) to 1 (right). Colours are RGB."""
     letters = Image.new("RGBA", lettering.pixel_size)
-    size, margin = lettering.pixels_per_em, lettering.margin_pixels
+    size = lettering.pixels_per_em
+    margin = lettering.margin_pixels
     painter = hb.RasterPaint()
     painter.foreground = hb.Color(*colour, 255)
     for number, row in enumerate(lettering.rows):
@@ -99,7 +105,8 @@ def _break_wide_words(words: list[str], fonts: tuple[Path, ...], width: float, l
 
 
 def _wrap(pieces: list[str], fonts: tuple[Path, ...], width: float) -> list[str]:
-    rows, used = [""], 0.0
+    rows = [""]
+    used = 0.0
     for piece in pieces:
         if used and piece != " " and used + shape(piece.rstrip(), fonts).advance > width:
             rows.append("")
@@ -111,7 +118,8 @@ def _wrap(pieces: list[str], fonts: tuple[Path, ...], width: float) -> list[str]
 
 def _wrap_evenly(pieces: list[str], fonts: tuple[Path, ...], width: float) -> list[str]:
     """Wraps at the narrowest width that needs no more rows."""
-    row_count, too_narrow = len(_wrap(pieces, fonts, width)), 0.0
+    row_count = len(_wrap(pieces, fonts, width))
+    too_narrow = 0.0
     while width - too_narrow > 0.1:
         middle = (too_narrow + width) / 2
         if len(_wrap(pieces, fonts, middle)) > row_count:

@@ -1,16 +1,17 @@
 """Draws a caption on a template, lays memes out on a sheet, and saves them."""
 
 import bisect
+import io
 import math
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from PIL import Image, ImageColor, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageColor, ImageOps, ImageSequence
 
-from captionzoo.data_pipeline.pictures import load_image
+from captionzoo.data_pipeline.pictures import FORMATS, load_image
 from captionzoo.errors import UsageError, UserError
 from captionzoo.memes import fonts, lettering
 from captionzoo.memes.forms import BREAK, CHOICE, recognise_form, split_caption, top_and_bottom
@@ -23,7 +24,8 @@ MAX_ANIMATION_PIXELS = 700_000_000  # of all frames together
 STILL_SIDES = (800, 1600)  # a picture's longer side is brought into this range
 ANIMATION_SIDES = (480, 540)
 TIMED_TEXT_MILLISECONDS = 5000
-SHEET_CELL, SHEET_GAP = 480, 12
+SHEET_CELL = 480
+SHEET_GAP = 12
 SAVE_OPTIONS: dict[str, dict[str, int]] = {
     ".png": {"compress_level": 3},
     ".jpg": {"quality": 92, "subsampling": 0},
@@ -33,18 +35,38 @@ SAVE_OPTIONS: dict[str, dict[str, int]] = {
 }
 _THICK_FONT_NAMES = ("thick", "impact", "titilliumweb")
 
+FontFiles = str | Path | Sequence[str | Path] | None
+
+
+class IllegibleError(UserError):
+    """A line that is too long for its box."""
+
 
 @dataclass(frozen=True)
 class Meme:
+    """A drawn meme, still or moving."""
+
     frames: list[Image.Image]
     milliseconds: list[int]  # of each frame
     caption: str  # as drawn: with its break, and with "…" where it was shortened
+    lines: tuple[str, ...] = ()  # the same, as a text for each box
+
+
+def font_paths(font: FontFiles) -> tuple[Path, ...]:
+    """None, one or several font files, as paths."""
+    return tuple(map(Path, [font] if isinstance(font, str | Path) else font or ()))
 
 
 def render(
-    template: Template, caption: str, *, animated: bool = False, font: Path | None = None, shorten: bool = False
+    template: Template,
+    caption: str | Sequence[str],
+    *,
+    animated: bool = False,
+    font: FontFiles = None,
+    shorten: bool = False,
+    keep_case: bool = False,
 ) -> Meme:
-    """A line too long to be legible is refused, or with `shorten`, cut at a word. A still shows every line."""
+    """Draws a caption, or a text for each box. An illegibly long line is refused, or with `shorten`, cut at a word."""
     lines = _lines_for(template, caption)
     frames, milliseconds = _read_animation(template.animation) if animated else ([], [])
     frames = frames or [_resized(Image.fromarray(load_image(template.picture)), STILL_SIDES)]
@@ -58,12 +80,15 @@ def render(
     for number, (box, line) in enumerate(zip(template.boxes, lines, strict=False)):
         if not line:
             continue
-        lines[number], letters = _fit_line(line, box, frames[0].size, font, shorten)
+        styled = replace(box, style="none") if keep_case else box
+        lines[number], letters = _fit_line(line, styled, frames[0].size, font_paths(font), shorten)
         layer, corner = _place(_paint(letters, box), box, frames[0].size)
         for frame, (begin, end) in zip(frames, spans, strict=True):
             if (box.start < end and begin < box.stop) or not box.stop:  # to memegen, a stop of 0 means always
                 frame.paste(layer, corner, layer)
-    return Meme(frames, milliseconds, BREAK.join(lines).strip() if sum(map(bool, lines)) > 1 else "".join(lines))
+    # A lone line keeps its break if it would otherwise be drawn elsewhere the next time.
+    needs_break = lines != top_and_bottom("".join(lines)) or all(lines)
+    return Meme(frames, milliseconds, BREAK.join(lines).strip() if needs_break else "".join(lines), tuple(lines))
 
 
 def sheet(memes: Sequence[Meme]) -> Meme:
@@ -78,6 +103,7 @@ def sheet(memes: Sequence[Meme]) -> Meme:
 
 
 def can_animate(path: Path) -> bool:
+    """Whether a file of this name can hold an animation."""
     return path.suffix.lower() in (".gif", ".webp")
 
 
@@ -89,26 +115,61 @@ def check_destination(path: Path, overwrite: bool = False) -> None:
         raise UserError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
-def save(meme: Meme, path: Path, overwrite: bool = False) -> None:
-    check_destination(path, overwrite)
+def encode(meme: Meme, suffix: str, comment: str = "") -> bytes:
+    """The contents of a picture file with this suffix, such as ".png"."""
     first, *rest = meme.frames
-    if rest and not can_animate(path):
-        raise UsageError(f"{path} cannot hold an animation. End it with .gif or .webp.")
     motion = {"save_all": True, "append_images": rest, "duration": meme.milliseconds, "loop": 0} if rest else {}
+    exif = Image.Exif()
+    exif[ExifTags.Base.ImageDescription] = comment
+    metadata = {} if not comment else {"comment": comment} if suffix == ".gif" else {"exif": exif}
+    file = io.BytesIO()
+    first.save(file, Image.registered_extensions()[suffix], **SAVE_OPTIONS[suffix], **motion, **metadata)
+    return file.getvalue()
+
+
+def read_comment(path: Path) -> str:
+    """The comment that a picture was saved with; empty if it has none or cannot be read."""
+    try:
+        with Image.open(path, formats=FORMATS) as picture:
+            if picture.format == "GIF":
+                return picture.info.get("comment", b"").decode(errors="replace")
+            return str(picture.getexif().get(ExifTags.Base.ImageDescription, ""))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return ""
+
+
+def save(meme: Meme, path: Path, overwrite: bool = False, comment: str = "") -> None:
+    """Writes a meme in the format that the file's name says."""
+    check_destination(path, overwrite)
+    if len(meme.frames) > 1 and not can_animate(path):
+        raise UsageError(f"{path} cannot hold an animation. End it with .gif or .webp.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
-            first.save(scratch, None, **SAVE_OPTIONS[path.suffix.lower()], **motion)
+            scratch.write_bytes(encode(meme, path.suffix.lower(), comment))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def _lines_for(template: Template, caption: str) -> list[str]:
-    if len(caption) > MAX_CAPTION_CHARACTERS:
-        raise UserError(f"The caption has {len(caption):,} characters. Shorten it to {MAX_CAPTION_CHARACTERS:,}.")
-    lines = split_caption(unicodedata.normalize("NFC", caption))
+def _lines_for(template: Template, caption: str | Sequence[str]) -> list[str]:
+    """A text for each of the template's boxes."""
+    if (length := sum(map(len, caption))) > MAX_CAPTION_CHARACTERS:
+        raise UserError(f"The caption has {length:,} characters. Shorten it to {MAX_CAPTION_CHARACTERS:,}.")
+    lines = split_caption(caption) if isinstance(caption, str) else [" ".join(line.split()) for line in caption]
     if not fonts.has_visible_character("".join(lines)):
         raise UserError("The caption is empty. Give some text to draw.")
+    if isinstance(caption, str):
+        lines = _spread_over_boxes(template, lines)
+    boxes = len(template.boxes)
+    if any(lines[boxes:]):
+        raise UserError(
+            f'The caption has {len(lines)} lines, and template "{template.id}" has room for {boxes}. '
+            "Join two lines, or use a template with more boxes."
+        )
+    return [unicodedata.normalize("NFC", line) for line in [*lines, *[""] * boxes][:boxes]]
+
+
+def _spread_over_boxes(template: Template, lines: list[str]) -> list[str]:
     if len(lines) == 1 and template.fits(CHOICE):
         raise UserError(f'Template "{template.id}" has two panels. Write the caption as "rejected{BREAK}preferred".')
     if len(lines) == 1 and len(template.boxes) > 1:
@@ -119,31 +180,28 @@ def _lines_for(template: Template, caption: str) -> list[str]:
         if recognise_form(text) in (template.forms or ()) and not recognise_form(BREAK.join(template.example)):
             return [" ".join(line for line in top_and_bottom(text) if line and not recognise_form(line)) or text]
         return [text]
-    if any(lines[len(template.boxes) :]):
-        raise UserError(
-            f'The caption has {len(lines)} lines, and template "{template.id}" has room for {len(template.boxes)}. '
-            f'Remove a "{BREAK.strip()}".'
-        )
     return lines
 
 
-def _read_animation(path: Path) -> tuple[list[Image.Image], list[int]]:
+def _read_animation(file: Path | bytes) -> tuple[list[Image.Image], list[int]]:
     """Frames and their durations; none for a still."""
-    load_image(path)  # refuses a picture that is damaged or has too many pixels
-    frames, milliseconds = [], []
+    load_image(file)  # refuses a picture that is damaged or has too many pixels
+    name = "The picture" if isinstance(file, bytes) else file
+    frames = []
+    milliseconds = []
     try:
-        with Image.open(path) as source:
+        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file) as source:
             # Camera JPEGs, HEIC and TIFF hold extra pictures too, which are no animation.
             frame_count = getattr(source, "n_frames", 1) if source.format in ("GIF", "WEBP", "PNG") else 1
             most = min(MAX_FRAMES, MAX_ANIMATION_PIXELS // math.prod(source.size))
             if frame_count > most:
-                raise UserError(f"{path} has {frame_count:,} frames. Trim it to {most}, or ask for a .png.")
+                raise UserError(f"{name} has {frame_count:,} frames. Trim it to {most}, or ask for a .png.")
             for frame in ImageSequence.Iterator(source) if frame_count > 1 else ():
                 flat = Image.alpha_composite(Image.new("RGBA", frame.size, "white"), frame.convert("RGBA"))
                 frames.append(_resized(flat.convert("RGB"), ANIMATION_SIDES))
                 milliseconds.append(round(frame.info.get("duration") or 100))
     except (OSError, EOFError, IndexError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise UserError(f"{path} is a damaged animation ({error}). Save it again.") from error
+        raise UserError(f"{name} is a damaged animation ({error}). Save it again.") from error
     return frames, milliseconds
 
 
@@ -167,16 +225,16 @@ def _padding(box: Box, picture: tuple[int, int]) -> float:
 
 
 def _fit_line(
-    line: str, box: Box, picture: tuple[int, int], font: Path | None, shorten: bool
+    line: str, box: Box, picture: tuple[int, int], own_fonts: tuple[Path, ...], shorten: bool
 ) -> tuple[str, lettering.Lettering]:
     bundled = (fonts.THICK, fonts.THIN) if box.font in _THICK_FONT_NAMES else (fonts.THIN, fonts.THICK)
-    stack = (font, *bundled) if font else bundled
+    stack = (*own_fonts, *bundled)
     fonts.check_coverage(STYLES[box.style](line), stack)
     width, height, _, _ = _box_pixels(box, picture)
     padding = _padding(box, picture)
     room = int(width - 4 * padding), int(height - 2 * padding)
     side = math.sqrt(math.prod(picture))
-    smallest = max(side / 40, 9)
+    smallest = min(max(side / 40, 9), 24)
 
     def fitted(text: str, smallest: float) -> lettering.Lettering | None:
         return lettering.fit(STYLES[box.style](text), stack, room, max(side / 9, smallest), smallest)
@@ -190,7 +248,7 @@ def _fit_line(
         kept = bisect.bisect(cuts, False, key=lambda cut: fitted(cut, 1.5 * smallest) is None)
         if kept and (letters := fitted(cuts[kept - 1], smallest)):
             return cuts[kept - 1], letters
-    raise UserError(
+    raise IllegibleError(
         f'The line "{line[:30]}{"…" * (len(line) > 30)}" ({len(line):,} characters) is too long to be legible in its '
         f"box of {width:.0f} by {height:.0f} pixels. Shorten it, or use another template."
     )

@@ -37,7 +37,8 @@ _EMOTION_WORDS = {
 
 def load_templates(folder: Path = BUNDLED) -> list[Template]:
     """One template's folder, or a folder of them, in which a broken one is reported and passed over."""
-    templates, faults = [], []
+    templates = []
+    faults = []
     for name, member in _template_folders(folder).items():
         try:
             templates.append(_read_template(name, inside(folder, member)))
@@ -51,6 +52,7 @@ def load_templates(folder: Path = BUNDLED) -> list[Template]:
 
 
 def find_template(name: str, folder: Path = BUNDLED) -> Template:
+    """The template of that name in a collection."""
     members = _template_folders(folder)
     if name not in members:
         raise unknown_name("template", name, members)
@@ -109,19 +111,23 @@ def _describe(template: Template, config: dict[str, Any]) -> Template:
     example = _texts(config, "example")
     name = " ".join(_texts(config, "name"))
     labels = " ".join([template.id.replace("-", " "), name, *_texts(config, "keywords")]).lower()
-    emotions, best_for = _names(config, "emotions", EMOTIONS), _names(config, "best_for", FORMS)
+    emotions = _names(config, "emotions", EMOTIONS)
+    best_for = _names(config, "best_for", FORMS)
     if "forms" in config:
         forms: frozenset[str] | None = _names(config, "forms", FORMS)
     else:
         forms = None if emotions or best_for else _guess_forms(name, labels, example, boxes)
     if forms and CHOICE in forms and (len(forms), len(boxes)) != (1, 2):
         raise UserError(f'a template for "{CHOICE}" has two text boxes and takes no other form.')
+    if not emotions and not forms:  # a template that is tied to a form has the moods of that form
+        emotions = _emotions_in(labels) or _emotions_in(" ".join(example).lower())
     return dataclasses.replace(
         template,
         boxes=boxes,
         example=example,
+        stated_name=name,
         forms=forms,
-        emotions=emotions or _emotions_in(labels) or _emotions_in(" ".join(example).lower()),
+        emotions=emotions,
         best_for=best_for or frozenset(form for form in FORMS if form.replace("-", " ") in labels),
     )
 

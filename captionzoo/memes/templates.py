@@ -4,7 +4,7 @@ import random
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from captionzoo.errors import UserError
@@ -50,22 +50,52 @@ TOP_AND_BOTTOM = (Box(), Box(anchor_y=0.8))
 
 @dataclass(frozen=True)
 class Template:
+    """A picture with boxes for text, and what it is chosen for."""
+
     id: str
-    picture: Path
-    animation: Path  # the source of moving output; for most templates, the picture again
+    picture: Path | bytes
+    animation: Path | bytes  # the source of moving output; for most templates, the picture again
     boxes: tuple[Box, ...] = TOP_AND_BOTTOM
     emotions: frozenset[str] = frozenset()  # empty if unknown
     forms: frozenset[str] | None = None  # the only forms it takes; None for any but a two-panel choice
     best_for: frozenset[str] = frozenset()
     example: tuple[str, ...] = ()
+    stated_name: str = ""
+
+    @property
+    def name(self) -> str:
+        """What to call it in a list."""
+        return self.stated_name or self.id.replace("-", " ").capitalize()
 
     def fits(self, form: str | None) -> bool:
+        """Whether it takes captions of this form."""
         return form != CHOICE if self.forms is None else form in self.forms
 
+    def suits(self, emotion: str) -> bool:
+        """Whether it shows this emotion, or none that is known."""
+        return not self.emotions or emotion in self.emotions
 
-def picture_template(path: Path) -> Template:
+
+_SOBER_PICTURE = Path(__file__).parent / "assets" / "sober.png"
+# A plain card, for grave news and for long texts. It belongs to no collection, so it is never chosen for a joke.
+SOBER = Template(
+    "sober", _SOBER_PICTURE, _SOBER_PICTURE, (Box(0.04, 0.04, 0.92, 0.92, style="none", color="#e8e6e1", font="thin"),)
+)
+
+
+def picture_template(picture: Path | bytes) -> Template:
     """A user's own picture or animation, with a line at the top and one at the bottom."""
-    return Template(path.stem, path, path)
+    return Template("photo" if isinstance(picture, bytes) else Path(picture).stem, picture, picture)
+
+
+def with_boxes(templates: Iterable[Template], count: int) -> list[Template]:
+    """The templates for a text of `count` lines: those with as many boxes, and those tied to a form."""
+    # Other layouts than top and bottom are chosen for no written caption, but a user's own lines can fill them.
+    return [
+        each if each.forms or count == len(TOP_AND_BOTTOM) else replace(each, forms=None)
+        for each in templates
+        if each.forms or len(each.boxes) == count
+    ]
 
 
 def choose_templates(
@@ -77,9 +107,10 @@ def choose_templates(
         wanted = f'the form "{form}"' if form else "a caption without a catchphrase"
         raise UserError(f"No template fits {wanted}. Name one with --template, or set `forms:` in its config.yml.")
 
-    def rank(template: Template) -> tuple[bool, int, float]:
-        emotion_distance = 0 if emotion in template.emotions else 2 if template.emotions else 1
+    def rank(template: Template) -> tuple[bool, bool, int, float]:
+        closeness = [emotion in template.emotions, not template.emotions, "neutral" in template.emotions, True]
         luck = random.Random(f"{seed} {template.id}").random()
-        return template.forms is None, emotion_distance, luck - 0.6 * (form in template.best_for)
+        luck -= 0.6 * (form in template.best_for)
+        return not template.suits(emotion), template.forms is None, closeness.index(True), luck
 
     return sorted(fitting, key=rank)[:count]

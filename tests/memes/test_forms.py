@@ -42,9 +42,9 @@ def test_only_a_bar_standing_alone_is_a_break():
     assert split_caption("cat a|b\n || c | | d |") == ["cat a|b || c", "", "d", ""]
 
 
-def test_plain_sentence_breaks_at_a_pause_and_a_short_one_goes_below():
+def test_plain_sentence_breaks_at_a_pause_and_a_short_one_goes_on_top():
     assert top_and_bottom("-5 degrees and the bus is late") == ["-5 degrees", "and the bus is late"]
-    assert top_and_bottom("not again") == ["", "not again"]
+    assert top_and_bottom("not again") == ["not again", ""]
 
 
 @settings(derandomize=True, max_examples=100)

@@ -1,8 +1,8 @@
 import pytest
 
 from captionzoo.memes import words
-from captionzoo.memes.forms import FORMS, recognise_form
-from captionzoo.memes.judging import LAST_RESORTS, Draft, fault, last_resort, ranked, shortened
+from captionzoo.memes.forms import EMOTIONS, FORMS, FRAMES, stock_form, suits
+from captionzoo.memes.judging import Caption, Draft, choose, fault, last_resort, ranked
 from captionzoo.memes.lexicon import Lexicon, spell
 
 LEXICON = Lexicon(["my", "printer", "work", "works", "ate", "lunch", "ugh", "post", "office", "shut"], 0, [], ["ugh"])
@@ -36,6 +36,7 @@ def draft(sentence, form, pieces, log_probability=0.0):
         ("Printer ate my lunch", "this-is-fine", [0, 1, 2, *FINE], "stops in mid-phrase"),
         ("Printer ate my lunch", "this-is-fine", [0, 1, 1, 3, *FINE], "repeats itself"),
         ("Printer ate my lunch", "nope", [0, 1, 2, 3, *FINE], "not in its form"),
+        ("I ate my lunch", "success", [0, 1, 2, 3, "|", "feels bad man"], "not in its form"),
         ("I ate my lunch", "that-feeling-when", ["that feeling when", "|", "you", 1, 2, 3], "mixes I and you"),
         ("I ate lunch", "too-afraid-to-ask", [0, 1, 2, "|", "I'm too afraid to ask"], "has nothing to ask"),
     ],
@@ -54,14 +55,21 @@ def test_a_draft_that_keeps_the_subject_beats_a_likelier_one_and_an_aside_costs_
     assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-1) == []
 
 
-@pytest.mark.parametrize("emotion", LAST_RESORTS)
-def test_the_last_resort_keeps_the_sentence_and_names_its_form(emotion):
-    text, form = last_resort("Tea | time.", emotion, FORMS)
-    assert text.startswith("Tea time | ")
-    assert recognise_form(text) == (form if FORMS[form].catchphrase else None)
-    assert last_resort("Tea time.", emotion, forms=()) == ("Tea time", "plain")
+@pytest.mark.parametrize("emotion", EMOTIONS)
+def test_the_last_resort_keeps_the_sentence_and_its_mood(emotion):
+    caption = last_resort("Tea | {at} time.", emotion, FORMS)
+    assert "Tea {at} time" in caption.text.split(" | ") and stock_form(caption.text) == caption.form
+    assert all(suits(form, emotion) for form in FRAMES[emotion].values())
+    assert last_resort("Tea time.", emotion, forms=()) == Caption("Tea time", "plain", last_resort=True)
 
 
-def test_a_long_sentence_ends_at_a_whole_clause():
-    assert shortened("I went to the shop and they had no milk at all", 8) == "I went to the shop"
-    assert shortened("one two three four five six", 4) == "one two three four"
+def test_a_form_comes_again_only_with_another_stock_line_and_after_the_other_forms():
+    sentence = "ugh post office shut"
+    drafts = [
+        draft(sentence, "bad-luck", [1, 2, 3, "|", "feels bad man"], -1),
+        draft(sentence, "bad-luck", [0, 1, 2, 3, "|", "feels bad man"], -2),
+        draft(sentence, "bad-luck", [1, 2, 3, "|", "why me"], -3),
+        draft(sentence, "this-is-fine", [1, 2, 3, *FINE], -4),
+    ]
+    chosen = [caption.text for caption in choose(drafts, sentence, "sadness", FORMS, LEXICON)]
+    assert chosen == [f"post office shut | {line}" for line in ("feels bad man", "this is fine", "why me")]

@@ -10,6 +10,7 @@ from PIL import Image
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
+from captionzoo.memes.forms import EMOTIONS, stock_form, suits
 from captionzoo.memes.maker import MemeMaker, make_meme
 from captionzoo.memes.template_folders import find_template
 
@@ -21,7 +22,7 @@ def maker():
 
 def test_a_sentence_becomes_a_meme_of_its_emotion(maker, tmp_path):
     # The bundled classifier would download its backbone.
-    maker.classifier = SimpleNamespace(classify=lambda texts: [SimpleNamespace(label="anger")])
+    maker.classifier = SimpleNamespace(classify=lambda texts: [SimpleNamespace(label="anger", scores={"anger": 1.0})])
     made = maker.write("I am furious that the kettle broke again", tmp_path / "meme.png")
     assert made["emotion"] == "anger" and "anger" in find_template(made["template"]).emotions
     assert "kettle" in made["caption"] and not made["last_resort"]
@@ -35,12 +36,11 @@ def test_a_sentence_becomes_a_meme_of_its_emotion(maker, tmp_path):
         ("my RT-77x overheated", ["RT-77x"]),
         ("Сломался чайник", ["Сломался чайник"]),
         ("😭😭", ["😭😭"]),
-        ("I fed the geese and " * 90, ["geese"]),
     ],
 )
 def test_a_caption_keeps_what_the_sentence_is_about(maker, text, kept):
     caption = maker.make(text, emotion="sadness")[0].meme.caption
-    assert all(words in caption for words in kept) and len(caption) < 250
+    assert all(words in caption for words in kept)
 
 
 def test_a_form_can_be_asked_for_and_is_refused_where_it_cannot_be_kept(maker):
@@ -50,10 +50,66 @@ def test_a_form_can_be_asked_for_and_is_refused_where_it_cannot_be_kept(maker):
         maker.make("Сломался чайник", emotion="anger", form="y-u-no")
 
 
-def test_candidates_differ(maker, tmp_path):
-    made = maker.write("My balloon popped", tmp_path / "sheet.jpg", emotion="sadness", count=6)
-    assert len({(each["caption"], each["template"]) for each in made["candidates"]}) == 6
-    assert len({each["form"] for each in made["candidates"]}) > 1
+@pytest.mark.parametrize("emotion", EMOTIONS)
+def test_a_sheet_has_each_caption_once_and_nothing_of_another_mood(maker, emotion):
+    for text in ("I finally got the job!", "I can't wait for the holidays", "Pizza is better than salad"):
+        found = maker.make(text, emotion=emotion, count=9)
+        assert len({each.meme.caption for each in found}) == len(found)
+        assert bool(found[0].note) == (len(found) < 9)
+        for each in found:
+            assert suits(each.form, emotion) and suits(stock_form(each.meme.caption), emotion)
+            assert emotion in find_template(each.template).emotions
+
+
+def test_each_seed_gives_the_next_caption_until_there_are_no_more(maker):
+    captions = [each.meme.caption for each in maker.make("My balloon popped", emotion="sadness", count=64)]
+    seeded = [maker.make("My balloon popped", emotion="sadness", seed=seed)[0] for seed in range(len(captions) + 1)]
+    assert len(captions) > 2 and [each.meme.caption for each in seeded] == [*captions, captions[0]]
+    assert [each.note for each in seeded[-2:]] == [None, f"There are only {len(captions)} captions for this sentence."]
+
+
+@pytest.mark.parametrize(("repeats", "card"), [(7, False), (90, True)])
+def test_a_long_sentence_keeps_its_end(maker, repeats, card):
+    text = "I fed the geese and " * repeats + "they all bit me"
+    [found] = maker.make(text, emotion="anger", count=4)
+    assert " ".join(found.meme.lines) == text and (found.template == "sober") == card
+
+
+def test_grave_news_gets_its_own_words_on_the_sober_card_unless_a_form_is_named(maker):
+    text = "My grandma passed away last night"
+    for options in ({}, {"emotion": "joy"}, {"exact": True}):
+        [found] = MemeMaker().make(text, count=9, **options)
+        assert (found.template, found.meme.caption) == ("sober", text) and "a death" in found.note
+    assert maker.make(text, emotion="sadness", form="bad-luck")[0].template != "sober"
+    assert maker.make("My phone died last night", emotion="sadness")[0].template != "sober"
+
+
+def test_exact_text_gets_a_template_with_a_box_for_each_line(tmp_path):
+    for boxes in (1, 2, 3):
+        (folder := tmp_path / f"boxes-{boxes}").mkdir()
+        (folder / "config.yml").write_text(
+            f"text: {[{'anchor_y': 0.8 * box / max(boxes - 1, 1)} for box in range(boxes)]}"
+        )
+        Image.new("RGB", (90, 90)).save(folder / "default.png")
+    own = MemeMaker(templates=tmp_path)
+    for boxes, text in enumerate(["a", "a | b", "a | b | c"], 1):
+        assert [each.template for each in own.make(text, exact=True, emotion="joy", count=3)] == [f"boxes-{boxes}"]
+
+
+def test_resuming_after_the_file_was_edited_gives_each_sentence_its_own_meme(tmp_path, capsys):
+    def run(out, lines, *options):
+        (tmp_path / "ideas.txt").write_text("\n".join(lines))
+        words = ["meme", "--sentences", tmp_path / "ideas.txt", "--exact", "--emotion", "joy", "--out", tmp_path / out]
+        assert main([*map(str, words), "--format", "jpg", *options]) == 0
+        return {path.name: path.read_bytes() for path in (tmp_path / out).iterdir()}
+
+    before = run("memes", ["tea", "nap", "gone", "tea"])
+    fresh = run("fresh", ["new", "tea", "nap", "tea", "nap"])
+    capsys.readouterr()
+    resumed = run("memes", ["new", "tea", "nap", "tea", "nap"], "--resume")
+    assert [line.split("\t")[2] for line in capsys.readouterr().out.splitlines()] == ["new", "nap"]
+    assert {name: resumed.pop(name) for name in fresh} == fresh
+    assert list(resumed.values()) == [before["0003.jpg"]]
 
 
 def test_a_collection_is_given_only_forms_that_it_fits(maker, tmp_path):
@@ -78,7 +134,7 @@ def test_exact_text_on_a_picture_needs_no_tensorflow(tmp_path):
 
 
 def test_a_bad_line_in_a_file_is_named_and_the_rest_are_made(tmp_path, capsys):
-    (tmp_path / "ideas.txt").write_text("tea | time\n月曜日\nnap | time\n", "utf-8")
+    (tmp_path / "ideas.txt").write_text("tea | time\n\U0010fff0\nnap | time\n", "utf-8")
     words = ["meme", "--sentences", str(tmp_path / "ideas.txt"), "--exact", "--emotion", "joy", "--out"]
     assert main([*words, str(tmp_path / "memes")]) == 1
     assert "ideas.txt line 2: No font covers" in capsys.readouterr().err
@@ -96,6 +152,7 @@ def test_a_bad_line_in_a_file_is_named_and_the_rest_are_made(tmp_path, capsys):
         (["tea", "--out", "new.png", "--animated"], 2, ".gif or .webp"),
         (["tea", "--out", "new.png", "--template", "parti"], 2, 'Did you mean "party"'),
         (["tea", "--out", "new.png", "--run", "nowhere"], 1, "not a run"),
+        (["tea", "--out", "new.png", "--endpoint", "http://localhost"], 2, "--model"),
         (["--out", "new.png"], 2, "Give one TEXT"),
     ],
 )

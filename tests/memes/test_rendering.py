@@ -10,13 +10,13 @@ from PIL import Image, ImageChops
 
 from captionzoo.errors import UserError
 from captionzoo.memes import fonts, lettering
-from captionzoo.memes.rendering import render, save, sheet
+from captionzoo.memes.rendering import encode, read_comment, render, save, sheet
 from captionzoo.memes.template_folders import find_template, load_templates
 from captionzoo.memes.templates import Box, picture_template
 
 GREY = (128, 128, 128)
 STACK = (fonts.THICK, fonts.THIN)
-OWN_LETTERS = "אבג12月曜。"
+OWN_LETTERS = "אבג12ᚠᚢ"
 
 
 @pytest.fixture(scope="module")
@@ -115,11 +115,65 @@ def test_accents_are_drawn_however_they_are_encoded(plain):
     assert render(plain, "μέρα").frames == render(plain, "ΜΕΡΑ").frames
 
 
-def test_uncovered_script_is_named_and_drawn_with_an_own_font(plain, own_font):
-    with pytest.raises(UserError, match=r"No font covers these characters: 月 曜 .*--font"):
-        render(plain, "it is 月曜")
-    top, bottom = ink_bounds(render(plain, "月曜。" * 10, font=own_font).frames[0])[1::2]
-    assert bottom - top > 70  # two rows, with no space to break at
+@pytest.mark.parametrize("text", ["星期一", "げつようび", "월요일", "الاثنين", "יום שני", "सोमवार", "วันจันทร์", "★ ✓"])
+def test_other_scripts_are_drawn_without_an_own_font(plain, text):
+    glyphs = fonts.shape(text, STACK).glyphs
+    assert len(glyphs) > 1 and all(glyph.index for glyph in glyphs)
+    assert ink_bounds(render(plain, text).frames[0])
+
+
+def test_chinese_wraps_without_a_space():
+    assert len(lettering.fit("月曜。" * 10, STACK, (760, 170), 90, 20).rows) > 1
+
+
+def test_arabic_is_joined_and_an_emoji_inside_it_stays_whole():
+    alone = fonts.shape("س", STACK, True).glyphs[0].index
+    assert alone not in [glyph.index for glyph in fonts.shape("سسس", STACK, True).glyphs]
+    assert len(fonts.shape("س 👩🏽‍💻 س", STACK, True).glyphs) == 3
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.text("אס a1(.\u200d\u202b\u202c\u202e\u2067\u2069\u0301", max_size=8), st.booleans())
+def test_any_mixture_of_directions_keeps_its_letters(text, right_to_left):
+    ordered = "".join(part for part, _ in fonts._directions(text, right_to_left))
+    assert sorted(filter(str.isalnum, ordered)) == sorted(filter(str.isalnum, text))
+
+
+def test_uncovered_script_is_named_and_drawn_with_an_own_font_or_the_systems(plain, own_font, monkeypatch, request):
+    def install(*folders):
+        monkeypatch.setattr(fonts, "SYSTEM_FOLDERS", folders)
+        fonts._system_fonts.cache_clear()
+
+    request.addfinalizer(fonts._system_fonts.cache_clear)
+    install()
+    with pytest.raises(UserError, match=r"No font covers these characters: ᚠ ᚢ .*--font"):
+        render(plain, "it is ᚠᚢ")
+    assert ink_bounds(render(plain, "ᚠᚢ", font=[fonts.THIN, own_font]).frames[0])
+    own_font.with_name("broken.ttf").write_text("not a font")
+    install(own_font.parent)
+    assert ink_bounds(render(plain, "ᚠᚢ").frames[0])
+
+
+def test_letter_case_can_be_kept(plain):
+    assert render(plain, "iyi").frames == render(plain, "IYI", keep_case=True).frames
+    assert render(plain, "iyi").frames != render(plain, "iyi", keep_case=True).frames
+
+
+@pytest.mark.parametrize("caption", ["hi", "hi |", "one line that is long enough to split |", ["a | b c d e", ""]])
+def test_a_top_line_alone_is_drawn_at_the_top(plain, caption):
+    meme = render(plain, caption)
+    assert ink_bounds(meme.frames[0])[3] < 160 and meme.lines[1] == ""
+
+
+@pytest.mark.parametrize("caption", ["hi", "| hi", "one line that is long enough to split |", "this is fine", "a | b"])
+def test_the_caption_of_a_meme_draws_it_again(plain, caption):
+    meme = render(plain, caption)
+    assert render(plain, meme.caption).lines == meme.lines
+
+
+def test_a_picture_in_memory_is_a_template(plain):
+    data = encode(render(find_template("party"), "a", animated=True), ".webp")
+    assert len(render(picture_template(data), "b", animated=True).frames) == 12
 
 
 @pytest.mark.parametrize(("text", "seen"), [("אב 12 ג", "ג12בא"), ("x אב ג 12", "12גבא")])
@@ -178,7 +232,9 @@ def test_format_follows_the_name_and_nothing_is_overwritten_unasked(plain, tmp_p
         assert saved.format == kind
     with pytest.raises(UserError, match="already exists"):
         save(meme, path)
-    save(meme, path, overwrite=True)
+    assert read_comment(path) == ""
+    save(meme, path, overwrite=True, comment="mine")
+    assert read_comment(path) == "mine"
     with pytest.raises(UserError, match="picture format"):
         save(meme, tmp_path / "m.txt")
 

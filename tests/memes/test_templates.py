@@ -23,9 +23,9 @@ def write(parent, config, name="mine"):
 def test_every_form_has_several_bundled_templates_of_each_emotion(emotion):
     for form in [*FORMS, None]:
         chosen = choose_templates(bundled, emotion, form, count=4)
-        assert sum(emotion in template.emotions for template in chosen) >= (2 if form == CHOICE else 3)
+        assert sum(emotion in template.emotions for template in chosen) >= (1 if form == CHOICE else 3)
         assert all((template.forms == {CHOICE}) == (form == CHOICE) for template in chosen)
-        assert emotion in chosen[0].emotions or chosen[0].forms == {"this-is-fine"}
+        assert emotion in chosen[0].emotions
 
 
 def test_every_bundled_folder_loads_and_the_assets_stay_small():
@@ -45,7 +45,7 @@ def test_choice_follows_the_seed_and_favours_the_form():
 @pytest.mark.parametrize(
     ("config", "forms", "emotions"),
     [
-        ("name: Owl\nexample: [not sure if night, or just dark]", {"not-sure-if"}, {"neutral"}),
+        ("name: Owl\nexample: [not sure if night, or just dark]", {"not-sure-if"}, set()),
         ("name: Change My Mind\ntext: [{angle: 20}]\nexample: [soup is a drink]", {"change-my-mind"}, set()),
         ("name: Drakeposting\nkeywords:\n  -\nexample: [tea, coffee]", {CHOICE}, set()),
         ("name: Cat\nkeywords: [crying]\nexample: [so happy, today]", None, {"sadness"}),

@@ -47,9 +47,7 @@ SCENES = {
     "fuming": Scene("😤", "💢", "#9a5bd6 #2a0d4d", "anger", "am-i-the-only-one change-my-mind are-you-kidding-me"),
     "furious": Scene("😡", "🔥", "#ffc23d #a81c07", "anger", "y-u-no am-i-the-only-one", moves=True),
     "cursing": Scene("🤬", "⚡ 💥", "#64689c #14142b", "anger", "y-u-no everywhere"),
-    "unamused": Scene(
-        "😒", "☕ 💤", "#58aaa6 #123c48", "anger neutral", "that-would-be-great bad-time are-you-kidding-me"
-    ),
+    "unamused": Scene("😒", "☕ 💤", "#58aaa6 #123c48", "anger", "that-would-be-great bad-time are-you-kidding-me"),
     "grumpy-cat": Scene("😾", "💢", "#7f9cc9 #1f2d52", "anger", "bad-luck that-would-be-great"),
     "screaming": Scene("😱", "⚡", "#a062f0 #1e0947", "fear", "everywhere that-feeling-when nope", moves=True),
     "cold-sweat": Scene("😰", "⚠️ 💧", "#3dbfa0 #07303a", "fear", "brace-yourselves bad-time nope"),
@@ -66,12 +64,12 @@ SCENES = {
         "change-my-mind i-dont-always what-if-i-told-you challenge-accepted",
     ),
     "wise-duck": Scene("🦆", "💡 🌿", "#8fe0f5 #16659e", "neutral", "advice"),
-    "all-fine": Scene("🐶", "🔥 ☕ 🔥 🔥", "#ffd75e #b8330a", "fear neutral", forms="this-is-fine", moves=True),
+    "all-fine": Scene("🐶", "🔥 ☕ 🔥 🔥", "#ffd75e #b8330a", "fear sadness anger", forms="this-is-fine", moves=True),
 }
 CHOICES = {
     "nah-yeah": ("😒", "😎", "#ff8f9c #b3204d", "#5fe8b0 #0a7d6b", "neutral joy anger"),
-    "cat-verdict": ("😾", "😻", "#93a5d1 #34426e", "#ffa3d1 #b52a7d", "joy anger neutral"),
-    "dread-relief": ("😰", "😌", "#9a7be8 #2e1773", "#8fe3e0 #1f7a9c", "fear sadness neutral"),
+    "cat-verdict": ("😾", "😻", "#93a5d1 #34426e", "#ffa3d1 #b52a7d", "joy anger"),
+    "dread-relief": ("😰", "😌", "#9a7be8 #2e1773", "#8fe3e0 #1f7a9c", "fear sadness"),
     "tears-cheers": ("😩", "🤩", "#7f9fc9 #22365e", "#c58aff #5a1bb5", "sadness joy fear anger"),
 }
 
@@ -130,6 +128,7 @@ def write(name: str, picture: Image.Image, boxes: list[dict[str, Any]], **lists:
 
 
 def main(art: Path) -> None:
+    Image.new("RGB", (1280, 1280), "#23262b").save(Path(__file__).parent / "sober.png", optimize=True)
     for name, scene in SCENES.items():
         still = draw_scene(scene, art, SIDE, 0)
         folder = write(name, still, TOP_AND_BOTTOM, emotions=scene.emotions, best_for=scene.best_for, forms=scene.forms)

@@ -1,4 +1,4 @@
-emotions: [fear, neutral]
+emotions: [fear, sadness, anger]
 forms: [this-is-fine]
 text:
 - {anchor_y: 0.01, scale_y: 0.24}

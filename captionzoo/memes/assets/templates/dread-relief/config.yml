@@ -1,4 +1,4 @@
-emotions: [fear, sadness, neutral]
+emotions: [fear, sadness]
 forms: [prefer]
 text:
 - {anchor_x: 0.46, anchor_y: 0.03, scale_x: 0.53, scale_y: 0.44, color: '#15151f'}
