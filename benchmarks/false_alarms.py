@@ -20,6 +20,7 @@ def brief_of(row):
         row["voice"],
         hashtags=tuple(tags.hashtags(post)),
         mentions=tuple(tags.mentions(post)),
+        accounts=tuple(tags.mentions(post)),
         urls=tuple(tags.urls(post)),
         entities=tuple(filter(None, row["entities"].split("|"))),
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 
 from captionzoo.errors import UsageError, UserError
+from captionzoo.inference.grave_news import grave_news
 from captionzoo.posts import tags
 from captionzoo.posts.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform
 from captionzoo.posts.profile import Profile, find_profile
@@ -37,12 +38,14 @@ class Brief:
     traits: tuple[str, ...] = ()  # by default the voice's
     hashtags: tuple[str, ...] = ()
     mentions: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()  # the brand's own handles
     urls: tuple[str, ...] = ()
     entities: tuple[str, ...] = ()
     platform: Platform = PLATFORMS[DEFAULT_PLATFORM]
     banned: tuple[str, ...] = ()
     emoji: str = "any"  # a key of EMOJI_ALLOWED
     examples: tuple[str, ...] = ()
+    is_grave: bool = False
     warnings: tuple[str, ...] = ()  # about what was typed
 
     def __post_init__(self) -> None:
@@ -58,6 +61,12 @@ class Brief:
         """The shortest text that holds all that is required."""
         names = [name for name in self.entities if not any(_holds(other, name) for other in self.entities)]
         return " ".join([" | ".join(names), *self.missing_tags(" | ".join(names))]).strip()
+
+    @property
+    def known_mentions(self) -> tuple[str, ...]:
+        """Those of which a post can say something: the brand's own, and those that the line gives a part."""
+        known = {*map(tag_key, self.accounts), *(tag.key for tag in self.read(self.about).tags)}
+        return tuple(mention for mention in self.mentions if tag_key(mention) in known)
 
     def read(self, text: str) -> Reading:
         """What looks like a tag inside an entity ("Booking.com") is none, and no entity hides inside a tag."""
@@ -91,24 +100,37 @@ def make_brief(
     entities: Values = None,
     platform: str | Platform | None = None,
     brand: str | Path | Profile | None = None,
+    keep_voice: bool = False,
 ) -> Brief:
-    """Tags may lack their sigils and come several to a string. What is given here wins over the brand's profile."""
+    """Tags may lack their sigils and come several to a string. What is given here wins over the brand's profile.
+
+    Grave news gets the notice voice and no standing tags, unless `keep_voice` insists on both.
+    """
     profile = find_profile(brand)
     voice = find_voice(voice) if voice and voice.strip() else profile.voice
+    line = " ".join(_cleaned("line", about))
+    warnings: tuple[str, ...] = ()
+    if (grave := grave_news(line)) and not keep_voice:
+        warnings = _grave_warnings(grave, voice, profile)
+        voice = NOTICE
+        profile = replace(profile, hashtags=(), mentions=(), urls=())
     if not voice and not profile.traits:
         raise UsageError(f"Choose a voice, or a brand profile that has one. The voices are: {', '.join(VOICES)}.")
     brief = Brief(
-        about=" ".join(_cleaned("line", about)),
+        about=line,
         voice=voice,
         traits=profile.traits if voice == profile.voice else (),
         entities=tuple(dict.fromkeys(" ".join(name.split()) for name in _cleaned("list of entities", entities))),
         platform=platform if isinstance(platform, Platform) else profile.find_platform(platform),
+        accounts=tuple("@" + plain(handle).lstrip("@＠") for handle in profile.accounts),
         banned=tuple(filter(None, map(plain, profile.banned))),
         emoji="none" if voice == NOTICE else profile.emoji,
         examples=() if voice == NOTICE else profile.examples,
+        is_grave=bool(grave),
+        warnings=warnings,
     )
     brief = _with_tags(
-        brief,
+        _with_whole_hashtags(brief),
         {
             HASHTAG: _cleaned("list of hashtags", hashtags),
             HANDLE: _cleaned("list of handles", mentions),
@@ -120,6 +142,34 @@ def make_brief(
     return brief
 
 
+def _grave_warnings(kind: str, voice: str, profile: Profile) -> tuple[str, ...]:
+    effects = ["is in the notice voice"] if voice != NOTICE else []
+    effects += ["has none of the profile's standing tags"] if profile.hashtags + profile.mentions + profile.urls else []
+    warning = f"The line reads as news of {kind}, so the post {' and '.join(effects)}. To insist, use --keep-voice."
+    return (warning,) if effects else ()
+
+
+def _with_whole_hashtags(brief: Brief) -> Brief:
+    """Mends the line's hashtags, where a platform would cut them short."""
+    line = tags.part_hashtags(brief.about)
+    broken = [
+        (tag.start, rest.end())
+        for tag in brief.read(line).tags
+        if tag.kind == HASHTAG and (rest := tags.BROKEN_WORD.match(line, tag.end))
+    ]
+    return replace(
+        brief,
+        about=replace_spans(line, [(start, end, tags.closed_up(line[start:end])) for start, end in broken]),
+        warnings=(*brief.warnings, *(_closed_up_warning(line[start:end]) for start, end in broken)),
+    )
+
+
+def _closed_up_warning(typed: str) -> str:
+    tag = "#" + tags.closed_up(typed).lstrip("#＃")
+    hint = " Part several with commas." if " " in typed else ""
+    return f'A hashtag ends at a space or a mark, so "{typed}" became {tag}.{hint}'
+
+
 def _cleaned(what: str, values: Values) -> list[str]:
     texts = [values] if isinstance(values, str) else list(values or ())
     if (length := sum(map(len, texts))) > MAX_CHARACTERS:
@@ -128,7 +178,7 @@ def _cleaned(what: str, values: Values) -> list[str]:
 
 
 def _with_tags(brief: Brief, typed: dict[str, list[str]], standing: dict[str, tuple[str, ...]]) -> Brief:
-    warnings: list[str] = []
+    warnings = list(brief.warnings)
     parsers: dict[str, Callable[[str], list[str]]] = {
         HASHTAG: lambda value: _parse_hashtags(value, warnings),
         HANDLE: lambda value: _parse_handles(value, brief.platform, warnings),
@@ -154,14 +204,14 @@ def _with_tags(brief: Brief, typed: dict[str, list[str]], standing: dict[str, tu
 
 def _parse_hashtags(value: str, warnings: list[str]) -> list[str]:
     parsed = []
-    for words in filter(None, map(str.split, regex.split(r"[#＃,;，、\n]", value))):
-        tag = "#" + "".join(words)
+    for words in filter(None, map(str.strip, regex.split(r"[#＃,;，、\n]", value))):
+        tag = "#" + tags.closed_up(words)
         if tags.hashtags(tag) != [tag]:
             raise UserError(
                 f'"{tag}" cannot be a hashtag, which needs a letter and takes only letters, digits and "_".'
             )
-        if len(words) > 1:
-            warnings.append(f'A hashtag has no spaces, so "{" ".join(words)}" became {tag}. Part several with commas.')
+        if tag[1:] != words:
+            warnings.append(_closed_up_warning(words))
         parsed.append(tag)
     return parsed
 
@@ -194,6 +244,7 @@ def _check_room(brief: Brief) -> None:
     for what, given, most in (
         ("hashtags", brief.hashtags, platform.max_hashtags),
         ("handles", brief.mentions, platform.max_mentions),
+        ("links", brief.urls, platform.max_links),
     ):
         if most is not None and len(given) > most:
             raise UserError(

@@ -41,6 +41,8 @@ class Platform:
     unit: str = "characters"  # a key of COUNTERS
     max_hashtags: int | None = None
     max_mentions: int | None = None
+    max_links: int | None = None
+    spaced_tags: bool = False  # a tag must follow a space, and a hashtag runs to the next one
     handle_marks: str = "."  # allowed inside a handle, beside letters, digits and "_"
     usual_handle: str = ".+"  # a pattern; any other handle gets a warning
 
@@ -55,9 +57,11 @@ PLATFORMS = {
     "instagram": Platform("Instagram", 2200, max_hashtags=5, max_mentions=20, usual_handle=".{1,30}"),
     "x": Platform("X", 280, "weighted characters", handle_marks="", usual_handle=".{1,15}"),
     "linkedin": Platform("LinkedIn", 3000, handle_marks=".-"),
-    "tiktok": Platform("TikTok", 2200, "UTF-16 units", usual_handle=".{1,24}"),
-    "threads": Platform("Threads", 500, "characters, with emoji as bytes", max_hashtags=1, usual_handle=".{1,30}"),
-    "bluesky": Platform("Bluesky", 300, "graphemes", handle_marks=".-", usual_handle=r"[^_]+\.[^_]+"),
+    "tiktok": Platform("TikTok", 2200, "UTF-16 units", max_hashtags=5, usual_handle=".{1,24}"),
+    "threads": Platform(
+        "Threads", 500, "characters, with emoji as bytes", max_hashtags=1, max_links=5, usual_handle=".{1,30}"
+    ),
+    "bluesky": Platform("Bluesky", 300, "graphemes", spaced_tags=True, handle_marks=".-", usual_handle=r"[^_]+\.[^_]+"),
 }
 DEFAULT_PLATFORM = "instagram"
 

@@ -1,11 +1,12 @@
 """A brand profile: a small TOML file with what all of a brand's posts share."""
 
-import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from captionzoo.data_pipeline.readers import read_text
 from captionzoo.errors import UserError, unknown_name
@@ -15,7 +16,7 @@ from captionzoo.posts.voices import VOICES, find_voice
 FORMAT, VERSION = "captionzoo-brand", 1
 MAX_BYTES = 100_000
 EMOJI_ALLOWED = {"none": 0, "few": 2, "any": None}  # in one post
-LIMITS = ("limit", "max_hashtags", "max_mentions")
+LIMITS = ("limit", "max_hashtags", "max_mentions", "max_links")
 
 
 def _key(default: Any, meaning: str) -> Any:
@@ -28,12 +29,16 @@ class Profile:
     traits: tuple[str, ...] = _key((), 'Your own words for the voice, such as ["dry", "curious"], in place of its own.')
     platform: str = _key("", f"One of: {', '.join(PLATFORMS)}.")
     emoji: str = _key("any", '"none", "few" (two at most) or "any".')
-    hashtags: tuple[str, ...] = _key((), "Every post gets these hashtags, handles and links.")
+    accounts: tuple[str, ...] = _key((), 'Your own handles. Only these may follow words such as "Find us at".')
+    hashtags: tuple[str, ...] = _key((), "Every post but one of grave news gets these hashtags, handles and links.")
     mentions: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
     banned: tuple[str, ...] = _key((), "Words and phrases that a writer must not use.")
     examples: tuple[str, ...] = _key((), "Posts that sound like you. Writers that take examples use the first four.")
-    limits: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by platform
+    limits: Mapping[str, Mapping[str, int]] = field(
+        default_factory=dict,
+        metadata={"meaning": "To change a platform's limits:\n# [limits.instagram]\n# max_hashtags = 30"},
+    )
 
     def find_platform(self, name: str | None) -> Platform:
         key = platform_key(name or self.platform or DEFAULT_PLATFORM)
@@ -41,16 +46,14 @@ class Profile:
         return replace(PLATFORMS[key], **limits)
 
     def to_toml(self) -> str:
-        lines = [f'format = "{FORMAT}"', f"version = {VERSION}"]
+        """The file, with a comment on each key."""
+        parts = [tomli_w.dumps({"format": FORMAT, "version": VERSION})]
         for key in fields(self):
             if key.metadata:
-                lines += ["", f"# {key.metadata['meaning']}"]
-            if key.name != "limits":
-                lines.append(f"{key.name} = {_toml(getattr(self, key.name), multiline=key.name == 'examples')}")
-        lines += ["", "# To change a platform's limits:", "# [limits.instagram]", "# max_hashtags = 30"]
-        for name, limits in self.limits.items():
-            lines += [f"[limits.{name}]", *(f"{key} = {value}" for key, value in limits.items())]
-        return "\n".join(lines) + "\n"
+                parts.append(f"\n# {key.metadata['meaning']}\n")
+            if key.name != "limits" or self.limits:
+                parts.append(tomli_w.dumps({key.name: getattr(self, key.name)}))
+        return "".join(parts)
 
 
 def find_profile(brand: str | Path | Profile | None) -> Profile:
@@ -107,9 +110,3 @@ def _checked_limits(tables: Any) -> dict[str, dict[str, int]]:
         if type(value) is not int or value < 0:
             raise UserError(f"{key} must be a whole number, 0 or more.")
     return {platform_key(name): table for name, table in tables.items()}
-
-
-def _toml(value: str | tuple[str, ...], multiline: bool = False) -> str:
-    if multiline and value:
-        return "[\n" + "".join(f"  {_toml(item)},\n" for item in value) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # otherwise JSON's strings are TOML's

@@ -14,6 +14,9 @@ _HASHTAG = regex.compile(
     rf"(?:(?<![&{_IN_HASHTAG}])|(?<=[\ufe0e\ufe0f]))[#＃](?![\ufe0f\u20e3])"
     rf"(?=[{_IN_HASHTAG}]*?[\p{{L}}\p{{M}}])[{_IN_HASHTAG}]++(?![#＃]|://)"
 )
+# Every platform ends a hashtag at one of these marks, though the word goes on. A possessive is meant to be left out.
+BROKEN_WORD = regex.compile(rf"(?:(?:[-‐‑&]|['’](?!s\b))[{_IN_HASHTAG}]++)++")
+_RUN_OF_HASHTAGS = regex.compile(rf"(?<![^\s(])(?:[#＃][{_IN_HASHTAG}'’&-]++){{2,}}")
 _BEFORE_HANDLE = r"(?:(?<![A-Za-z0-9_!#$%&*@＠])|(?<=(?<![\w+~.-])[Rr][Tt]))"
 
 _LATIN = r"\p{Latin}\u0300-\u036f"
@@ -55,6 +58,16 @@ def tag_key(text: str) -> str:
     """Hashtags and handles are the same whatever their case; links are not."""
     sigil = {"#": "#", "＃": "#", "@": "@", "＠": "@"}.get(text[:1])
     return sigil + text[1:].casefold() if sigil else text
+
+
+def part_hashtags(text: str) -> str:
+    """Puts the space into "#a#b", without which neither is a hashtag."""
+    return _RUN_OF_HASHTAGS.sub(lambda run: regex.sub(r"(?<=.)(?=[#＃])", " ", run[0]), text)
+
+
+def closed_up(words: str) -> str:
+    """Without the spaces, hyphens, apostrophes and ampersands at which a hashtag would end."""
+    return regex.sub(r"[\s'’‐‑-]", "", words).replace("&", "and")
 
 
 def hashtags(text: str) -> list[str]:

@@ -2,10 +2,14 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import emoji
 import ftfy
 import regex
+import Stemmer
 
 from captionzoo.posts.tags import TYPED_LINK
 
@@ -45,6 +49,14 @@ _FUNCTION_WORDS = frozenset(
 )
 
 
+class Word(NamedTuple):
+    """Where a word stands, and its stem."""
+
+    start: int
+    end: int
+    stem: str
+
+
 def plain(text: str) -> str:
     """Without HTML, control characters, mojibake or odd spaces. Links keep their bytes; the rest is in NFC."""
     before = None
@@ -67,14 +79,27 @@ def whole(pattern: str) -> str:
     return rf"(?V1)(?<!{letter})(?:{pattern})(?!{letter})"
 
 
+@lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
-    """Crude, but enough to match "closed" with "closing"."""
-    return regex.sub(r"(?<=...)(?:ing|ed|es|e|s|ly)$", "", word.casefold())[:5]
+    """The same for "closed" and "closing"."""
+    return Stemmer.Stemmer("english").stemWord(word.casefold())  # threads cannot share a stemmer
+
+
+def content_words(text: str) -> list[Word]:
+    """The words that carry meaning, in order."""
+    found = regex.finditer(r"\p{L}[\p{L}\p{M}]*", text)
+    return [Word(*word.span(), stem(word[0])) for word in found if word[0].casefold() not in _FUNCTION_WORDS]
 
 
 def stems(text: str) -> list[str]:
     """Of the words that carry meaning, in order."""
-    return [stem(word) for word in regex.findall(r"\p{L}[\p{L}\p{M}]*", text.casefold()) if word not in _FUNCTION_WORDS]
+    return [word.stem for word in content_words(text)]
+
+
+def sentences(text: str) -> list[str]:
+    """Without empty ones, and without the space around each."""
+    ends = [0, *(end.end() for end in SENTENCE_END.finditer(text)), len(text)]
+    return [sentence for start, end in pairwise(ends) if (sentence := text[start:end].strip())]
 
 
 def is_within(span: Span, others: Iterable[Span]) -> bool:

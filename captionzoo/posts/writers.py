@@ -1,7 +1,7 @@
 """Brief in, drafts out: from a fine-tuned run, a local instruction model or an endpoint."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -35,7 +35,7 @@ class ChatWriter:
 
     def write(self, brief: Brief, count: int, seed: int) -> list[str]:
         """Up to `count` drafts, with their links written out."""
-        messages = self.messages(brief)
+        messages = self.messages(replace(brief, mentions=brief.known_mentions))  # code adds the others at the end
         max_tokens = self.max_tokens * (1 if len(brief.about) <= SHORT_LINE else 2)
         drafts = self.chat_model.chat(messages, count=count, seed=seed, max_tokens=max_tokens)
         return restore_links(without_copies(drafts, messages), brief)

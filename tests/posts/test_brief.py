@@ -29,10 +29,38 @@ def test_tags_are_taken_as_people_type_them():
     assert made.warnings == ()
 
 
-def test_a_hashtag_with_a_space_is_joined_with_a_warning():
-    made = brief(hashtags=["winter range"])
-    assert made.hashtags == ("#winterrange",)
-    assert "#winterrange" in made.warnings[0]
+@pytest.mark.parametrize(
+    ("asked", "hashtag"),
+    [
+        ({"hashtags": "winter range"}, "#winterrange"),
+        ({"hashtags": "half-price"}, "#halfprice"),
+        ({"about": "Buns are in #gluten-free"}, "#glutenfree"),
+        ({"about": "Buns for #Mother'sDay."}, "#MothersDay"),
+        ({"about": "#fish&chips are in"}, "#fishandchips"),
+    ],
+)
+def test_a_hashtag_that_would_be_cut_is_closed_up_with_a_warning(asked, hashtag):
+    made = brief(**asked)
+    assert made.hashtags == (hashtag,)
+    assert f"became {hashtag}." in made.warnings[0]
+
+
+def test_hashtags_that_touch_are_parted_and_a_possessive_or_link_is_left_alone():
+    made = brief("#tarn's figs #a#b https://example.com/#c#d-e")
+    assert made.about == "#tarn's figs #a #b https://example.com/#c#d-e"
+    assert (made.hashtags, made.warnings) == (("#tarn", "#a", "#b"), ())
+
+
+def test_grave_news_is_a_notice_without_standing_tags_unless_the_user_insists():
+    brand = Profile(voice="excitement", hashtags=("#TreatYourself",), urls=("example.com/deals",))
+    asked = {"about": "Closed for our founder's funeral", "voice": None, "hashtags": "ThankYouAnn", "brand": brand}
+    made = brief(**asked)
+    assert (made.voice, made.emoji, made.tags) == ("notice", "none", ("#ThankYouAnn",))
+    assert "a death, so the post is in the notice voice and has none" in made.warnings[0]
+    assert brief(**asked | {"voice": "notice"}).tags == ("#ThankYouAnn",)
+    assert brief(asked["about"], "notice").warnings == ()
+    kept = brief(**asked, keep_voice=True)
+    assert (kept.voice, len(kept.tags), kept.warnings) == ("excitement", 3, ())
 
 
 @pytest.mark.parametrize(
@@ -60,7 +88,9 @@ def test_a_link_inside_an_entity_is_part_of_the_name():
         ({"platform": "myspace"}, "instagram, x"),
         ({"hashtags": "a1, b1", "platform": "threads"}, "Threads takes 1"),
         ({"hashtags": "2027"}, "needs a letter"),
-        ({"hashtags": "half-price"}, "cannot be a hashtag"),
+        ({"hashtags": "50%off"}, "cannot be a hashtag"),
+        ({"hashtags": "a1,b1,c1,d1,e1,f1", "platform": "tiktok"}, "TikTok takes 5"),
+        ({"urls": [f"example.com/{page}" for page in range(6)], "platform": "threads"}, "Threads takes 5"),
         ({"mentions": "clay.and.oak", "platform": "x"}, "cannot be a handle on X"),
         ({"mentions": "Tarnside Bakery"}, "cannot be a handle"),
         ({"urls": "our website"}, "not a link"),

@@ -4,9 +4,10 @@ import pytest
 
 from captionzoo.posts.brief import Brief, make_brief
 from captionzoo.posts.checks.guarantees import faults, finish, last_resort
+from captionzoo.posts.profile import Profile
 
 LINK = "https://example.com/menu"
-FIGS = make_brief("Figs are in", "sincerity", "FigDay", "tarn_side", LINK)
+FIGS = make_brief("Figs are in", "sincerity", "FigDay", "tarn_side", LINK, brand=Profile(accounts=("Tarn_Side",)))
 CLOSING = f"{LINK} @tarn_side #FigDay"
 
 
@@ -49,6 +50,38 @@ def test_what_cannot_be_mended_safely_is_a_fault(draft, fault):
     assert any(fault in each for each in faults(finish(draft, FIGS), FIGS))
 
 
+@pytest.mark.parametrize(
+    ("platform", "draft", "post"),
+    [
+        ("x", "Figs are in. #figs#jam", "Figs are in. #figs #jam"),
+        ("x", "Try #jam-filled figs.", "Try jam-filled figs. #figs #jam"),
+        ("x", "The #jam's here (#figs).", "The #jam's here (#figs)."),
+        ("bluesky", "The #jam's here (#figs).", "The jam's here (figs). #figs #jam"),
+        ("bluesky", "Figs are in 🍐#figs🍐,#jam!", "Figs are in 🍐 #figs 🍐, #jam!"),
+    ],
+)
+def test_a_tag_stands_so_that_its_platform_reads_it_whole(platform, draft, post):
+    brief = make_brief("Figs are in", "sincerity", "figs, jam", platform=platform)
+    assert finish(draft, brief) == finish(post, brief) == post
+
+
+@pytest.mark.parametrize(
+    ("about", "draft", "fault"),
+    [
+        ("Rye is in", "Rye is in. Find us at @stonemill.", "presents @stonemill as the brand's own account"),
+        ("Rye is in", "Rye is in at @stonemill, hooray.", "gives @stonemill a part that the line does not"),
+        ("Rye from @stonemill", "Rye! Follow us: @stonemill", "presents @stonemill as the brand's own account"),
+        ("Rye from @stonemill", "Our rye is from @stonemill.", None),
+        ("Rye is in, find us at @stonemill", "Rye is in. Follow along with @stonemill.", None),
+        ("Rye is in", "Rye is in", None),
+    ],
+)
+def test_a_mention_is_the_brands_own_only_if_the_profile_or_line_says_so(about, draft, fault):
+    brief = make_brief(about, "sincerity", mentions="stonemill")
+    assert faults(finish(draft, brief), brief) == ([fault] if fault else [])
+    assert faults(finish(draft, brief), replace(brief, accounts=("@StoneMill",))) == []
+
+
 def test_an_entity_gets_its_spelling_back_but_is_never_appended():
     brief = Brief(about="Start the party", entities=("eVolvr", "Art", "O'Quill's Café"))
     post = finish("Evolvr starts a party at o’quill’s cafe. EVOLVR!", brief)
@@ -82,6 +115,10 @@ def test_a_long_draft_loses_only_sentences_that_add_nothing():
         ("20% off mugs", "Mugs are $20 off.", 'invents the price "$20"'),
         ("20% off mugs", "Get 20% more mugs.", "changes"),
         ("up to 50% off mugs", "Mugs are 50% off.", "changes"),
+        ("$10 off all boots", "All boots $10.", "changes"),
+        ("All boots $10", "Save $10 on all boots.", "changes"),
+        ("A dresser, €1.200", "A dresser for €1.20.", "loses the price"),
+        ("Quiz night, 18+ only", "Quiz night is 18 only.", "changes"),
         ("mugs from £9", "Mugs are £9.", "changes"),
         ("Run 5km with us", "Run five miles with us.", "changes"),
         ("Mugs are in", "Three mugs are in.", 'invents the number "Three"'),
@@ -138,6 +175,7 @@ def test_a_post_that_is_untrue_to_its_line_fails(about, post, fault):
     [
         ("3 mugs, 20% off, $5.00", "Three mugs, twenty percent off, at 5 dollars."),
         ("250 mugs and 1,200 cups", "Two hundred and fifty mugs, and twelve hundred cups."),
+        ("$10 off boots, 18+, minimum order $50", "Save $10 on boots, if you are 18 or over and spend $50 or more."),
         ("Half price on a dozen buns", "12 buns at 50% off."),
         ("Doors at 17:00 on Fri 3 Sept", "Doors open at 5 p.m. on Friday, September 3rd."),
         ("Mugs are in", "May we tempt you? On second thought, one of these mugs may be the one."),

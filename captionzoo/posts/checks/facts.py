@@ -80,8 +80,8 @@ _UNITS = {
 _MONTH_BESIDE = regex.compile(rf"(?i)(?<=\b({_MONTH})\.? (?:the )?\w+)|(?: of)? (?:({_MONTH})\b)")
 _BOUNDS = {
     "at most": r"up to|as (?:much|many) as|at most|(?:no|not) more than|max(?:imum)?(?: of)?",
-    "at least": r"at least|as (?:little|low) as|min(?:imum)?(?: of)?",
-    "over": r"(?<!(?:no|not) )more than|(?:over|above)(?! \S+[- ](?:day|night|week|month|course|floor|session|round))",
+    "at least": r"at least|as (?:little|low) as|min(?:imum)?(?: \p{L}+){0,2}|(?<!(?:no|not) )more than"
+    r"|(?:over|above)(?! \S+[- ](?:day|night|week|month|course|floor|session|round))",
     "under": r"(?:less|fewer) than|under|below",
 }
 _BOUND_BEFORE = {name: regex.compile(rf"(?i)(?<=\b(?:{words})[- ](?:just |only )?)") for name, words in _BOUNDS.items()}
@@ -89,6 +89,12 @@ _LOWEST_PRICE = regex.compile(
     r"(?i)(?<=\b(?:from|(?:start|begin)(?:s|n?ing)? at) (?:just |only )?)(?!\S+ (?:down )?to\b)"
 )
 _MAX_AFTER = regex.compile(r"(?i)(?: \w+)? (?:max(?:imum)?|at most|or (?:less|fewer))\b")
+_MIN_AFTER = regex.compile(
+    r"(?i)\+(?! ?\d)|s?(?: \p{L}+){0,2}[- ](?:(?:and|or|&) (?:over|above|older|up|more)|plus(?! \w)|minimum)\b"
+)
+_SAVING_BEFORE = regex.compile(
+    r"(?i)(?<=\b(?:sav(?:e|es|ings?)(?: you| of)?|discount of|reduced by) (?:up to |\p{L}+ )??)"
+)
 _PER = regex.compile(r"(?i)(?: (?:a|an|per) | ?/ ?| (?=each))(each|hour|day|night|week|mo|month|year|annum|pair)\b")
 _WHICH_DAY = regex.compile(r"(?i)(?<=\b(next|last|every|each) )")
 _STATES = {
@@ -129,8 +135,8 @@ _YET_A_FACT = regex.compile(
 
 
 def _amount(text: str) -> str:
-    if regex.fullmatch(r"0\d+", text):
-        return text  # part of a telephone number
+    if regex.fullmatch(r"0\d+|\d+\.\d{3}", text):
+        return text  # part of a telephone number; or "1.200", which is over a thousand in much of the world
     total = group = Decimal(0)
     for word in regex.findall(rf"{_DIGITS}|[a-z]+", text.casefold().replace("half a", "0.5")):
         if word in _SCALES:
@@ -230,6 +236,8 @@ def _qualified(fact: Fact, text: str) -> Fact:
     if fact.kind not in ("number", "price", "percentage"):
         return fact
     unit = next((name for name, pattern in _UNITS.items() if pattern.match(text, fact.end)), "")
+    if fact.kind == "price" and (unit == "less" or _SAVING_BEFORE.match(text, fact.start)):
+        unit = "off"
     if per := _PER.match(text, fact.end):
         unit = "per " + {"mo": "month", "annum": "year"}.get(per[1].lower(), per[1].lower())
     if not unit and fact.kind == "number":
@@ -237,7 +245,7 @@ def _qualified(fact: Fact, text: str) -> Fact:
         month = _MONTH_BESIDE.match(text, after_ordinal)
         unit = (month[1] or month[2])[:3].lower() if month else ""
     bound = next((name for name, pattern in _BOUND_BEFORE.items() if pattern.match(text, fact.start)), "")
-    if fact.kind == "price" and _LOWEST_PRICE.match(text, fact.start):
+    if _MIN_AFTER.match(text, fact.end) or (fact.kind == "price" and _LOWEST_PRICE.match(text, fact.start)):
         bound = "at least"
     if _MAX_AFTER.match(text, fact.end):
         bound = "at most"

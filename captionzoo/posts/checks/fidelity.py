@@ -123,14 +123,16 @@ def _inventions(line: Statement, said: Statement, background: str) -> Iterator[s
 
 
 def _agrees(source: Fact, fact: Fact) -> bool:
-    same_unit = source.unit == fact.unit or not (source.unit and fact.unit)
+    units = {source.unit, fact.unit}
+    # A unit may go unsaid, but "$10" is a price and "$10 off" is none.
+    same_unit = len(units) == 1 or ("" in units and not (fact.kind == "price" and "off" in units))
     return not source.sure or (same_unit and source.bound == fact.bound)
 
 
 def _new_names(said: Statement, given: str) -> Iterator[str]:
     given, facts = given.casefold(), {fact.start for same in said.facts.values() for fact in same}
     for name in _NAME.finditer(said.text):
-        if stem(name[0]) not in given and name.start() not in facts:
+        if stem(name[0])[:5] not in given and name.start() not in facts:
             yield f'invents the name "{name[0]}"'
 
 

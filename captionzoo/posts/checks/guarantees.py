@@ -8,13 +8,17 @@ import regex
 
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.checks.fidelity import fact_faults
-from captionzoo.posts.checks.mending import mend, spare_emoji, unwrap
+from captionzoo.posts.checks.mending import closes, mend, spare_emoji, unwrap
 from captionzoo.posts.checks.wording import wording_faults
-from captionzoo.posts.tags import LINK
+from captionzoo.posts.tags import HANDLE, LINK, tag_key
 from captionzoo.posts.text import SENTENCE_END, is_within, plain, stems
 
 MAX_DRAFT_CHARACTERS = 10_000
 _POINTS_TO_A_LINK = regex.compile(r"(?i)\b(?:details(?: are)?|more|click|tap|apply|book) here\b|\blink in\b")
+_AS_OUR_OWN = regex.compile(
+    r"(?i)(?<=\b(?:(?:us|we['’]re|we are|here)(?: \w+)? (?:at|on)|(?:find|follow|visit|tag|message|contact|dm) us"
+    r"|follow(?: along)?(?: with| at| on)?|our (?:account|page|profile|team)(?: at)?)[:,]? )"
+)
 _LEFT_FROM_THE_PROMPT = regex.compile(
     r"(?im)\[[^\]\n]*\]|\{[^}\n]*\}|<[^<>\s][^<>\n]*>|\ufffd|\ufffc|\bas an ai\b|\blanguage model\b"
     r"|\bI(?: a|['’])m (?:sorry, but|unable)\b|\bI (?:cannot|can['’]t) (?:help|assist|write|create)\b"
@@ -41,6 +45,7 @@ def faults(post: str, brief: Brief) -> list[str]:
     """Each completes the sentence "The post ...". A post with none may be given to the user."""
     found = [
         *_form_faults(post, brief),
+        *_mention_faults(post, brief),
         *fact_faults(post, brief, may_drop=overflows(brief)),
         *wording_faults(post, brief),
         *_sense_faults(post, brief),
@@ -98,6 +103,21 @@ def _form_faults(post: str, brief: Brief) -> Iterator[str]:
     platform = brief.platform
     if not platform.fits(post):
         yield f"counts {platform.length(post):,} {platform.unit}, and {platform.name} takes {platform.limit:,}"
+
+
+def _mention_faults(post: str, brief: Brief) -> Iterator[str]:
+    """Nothing says who a handle is but the line and the profile."""
+    reading = brief.read(post)
+    own = set(map(tag_key, brief.accounts))
+    own |= {tag.key for tag in brief.read(brief.about).tags if _AS_OUR_OWN.match(brief.about, tag.start)}
+    known = brief.known_mentions
+    for tag in reading.tags:
+        if tag.kind != HANDLE or tag.key in own or is_within(tag[:2], reading.entities):
+            continue
+        if _AS_OUR_OWN.match(post, tag.start):
+            yield f"presents {tag.text} as the brand's own account"
+        elif tag.text in brief.mentions and tag.text not in known and not closes(tag, reading.prose):
+            yield f"gives {tag.text} a part that the line does not"
 
 
 def _sense_faults(post: str, brief: Brief) -> Iterator[str]:

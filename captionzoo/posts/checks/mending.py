@@ -4,7 +4,7 @@ import regex
 
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.profile import EMOJI_ALLOWED
-from captionzoo.posts.tags import HASHTAG, LINK, Tag, tag_key
+from captionzoo.posts.tags import BROKEN_WORD, HASHTAG, LINK, Tag, part_hashtags, tag_key
 from captionzoo.posts.text import Span, emoji_spans, is_within, plain, replace_spans
 
 _WRAPPINGS = [
@@ -20,6 +20,7 @@ _WRAPPINGS = [
 _NO_WORDS_FOLLOW = regex.compile(r"[^\p{L}\p{N}]*+$")
 _AFTER_OPEN_PHRASE = regex.compile(r"(?i)(?<=\b(?:an?|the|our|your|of|at|for|from|with|and|to) )")
 _ORDINARY_WORD = regex.compile(r"#\p{L}\p{Ll}*")
+_UP_TO_A_SPACE = regex.compile(r"\S*")
 _STUCK_PUNCTUATION = regex.compile(r"""[.,;:!?…)\]"”'’*]*+ ?""")
 
 
@@ -35,6 +36,7 @@ def mend(text: str, brief: Brief, forcibly: bool = False) -> str:
     """`forcibly` also undoes a repeated or unknown tag in mid-sentence, which may not read well."""
     text = _limit_emoji(text, brief)
     text = _restore_entities(text, brief)
+    text = _free_tags(part_hashtags(text), brief)
     text = _settle_tags(text, brief, forcibly)
     text = _free_links(text, brief)
     if forcibly and (missing := brief.missing_entities(text)):
@@ -50,6 +52,11 @@ def split_closing_hashtags(text: str, brief: Brief) -> tuple[str, str]:
             break
         end = tag.start
     return text[:end].rstrip(), text[end:].strip()
+
+
+def closes(tag: Tag, prose: str) -> bool:
+    """Whether the tag stands after the post's last words, and is no part of them."""
+    return bool(_NO_WORDS_FOLLOW.match(prose, tag.end)) and not _is_in_sentence(tag, prose)
 
 
 def spare_emoji(text: str, brief: Brief) -> list[Span]:
@@ -78,22 +85,41 @@ def _restore_entities(text: str, brief: Brief) -> str:
     return text
 
 
+def _free_tags(text: str, brief: Brief) -> str:
+    """A tag that the platform would cut or miss gets its space, or becomes a plain word and is added at the end."""
+    reading = brief.read(text)
+    edits = []
+    for tag in reading.tags:
+        if tag.kind == LINK or is_within(tag[:2], reading.entities):
+            continue
+        before = text[: tag.start][-1:].strip()
+        after = _UP_TO_A_SPACE.match(text, tag.end)[0]
+        is_enclosed = regex.match(r"""[\p{Ps}\p{Pi}"']""", before) or regex.match(r"[^\P{P}#＃]+\w", after)
+        if tag.kind == HASHTAG and (BROKEN_WORD.match(after) or (brief.platform.spaced_tags and is_enclosed)):
+            edits.append((tag.start, tag.start + 1, ""))
+        elif brief.platform.spaced_tags:
+            left = "" if before in ("", "(") else " "
+            right = " " if tag.kind == HASHTAG and regex.match(r"\p{P}*\p{S}", after) else ""
+            edits.append((tag.start, tag.end, left + tag.text + right))
+    return replace_spans(text, edits)
+
+
 def _settle_tags(text: str, brief: Brief, forcibly: bool) -> str:
     wanted = {tag_key(tag): tag for tag in brief.tags}
-    reading, changes = brief.read(text), []
+    reading = brief.read(text)
+    edits = []
     required = set(wanted)
     for tag in reading.tags:
-        closes = _NO_WORDS_FOLLOW.match(reading.prose, tag.end) and not _is_in_sentence(tag, reading.prose)
         if tag.key in wanted:
             settled = wanted.pop(tag.key)
-        elif closes and (tag.kind == HASHTAG or tag.key in required):
+        elif closes(tag, reading.prose) and (tag.kind == HASHTAG or tag.key in required):
             settled = ""
         elif forcibly or _ORDINARY_WORD.fullmatch(tag.text):
             settled = "" if tag.kind == LINK else tag.text[1:]
         else:
             continue
-        changes.append((tag.start, tag.end, settled))
-    return replace_spans(text, changes)
+        edits.append((tag.start, tag.end, settled))
+    return replace_spans(text, edits)
 
 
 def _is_in_sentence(tag: Tag, prose: str) -> bool:

@@ -131,12 +131,14 @@ def _brief(post: str, cells: dict[str, str], describe: Callable[[str], str]) -> 
     if not about and not scene:
         names = names or [name for name in _NAME.findall(prose) if not find_facts(name)]
         about, scene = gist(prose), describe(cells["image"]) if cells["image"] else ""
+    mentions = tuple(dict.fromkeys(tags.mentions(post)))
     return Brief(
         about=about,
         scene=scene,
         voice=find_voice(cells["voice"]) if cells["voice"] else "",
         hashtags=tuple(dict.fromkeys(tags.hashtags(post))),
-        mentions=tuple(dict.fromkeys(tags.mentions(post))),
+        mentions=mentions,
+        accounts=mentions,  # the brand's own post shows that a writer may use them
         urls=tuple(dict.fromkeys(tags.urls(post))),
         entities=tuple(dict.fromkeys(names)),
     )
