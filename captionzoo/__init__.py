@@ -8,18 +8,11 @@ captionzoo.make_meme("The bus is late again", "meme.png")
 """
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or a download also tells the hub what is installed here
-# An XLA program asks for its scratch memory at every call. From malloc that is fresh pages, and a quarter of a step.
-os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
-os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))  # that allocator's own limit is 64 GB
-
-# Resolved on first use, so that `import captionzoo` does not wait for TensorFlow.
+# Resolved on first use, so that `import captionzoo` does not wait for Keras.
 _HOMES = {
     "Captioner": "inference.captioner",
     "ClipScorer": "evaluation.clipscore",
@@ -38,9 +31,11 @@ _HOMES = {
     "make_meme": "memes.maker",
     "make_post": "posts.maker",
     "prepare": "data_pipeline.preparing.prepare",
+    "register": "zoo.registry",
     "score": "evaluation.scoring",
     "score_posts": "posts.metrics.scoring",
     "train": "training",
+    "tune_process": "runtime.tuning",
 }
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
@@ -62,8 +57,10 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from captionzoo.posts.maker import make_post as make_post
     from captionzoo.posts.metrics.audit import audit as audit
     from captionzoo.posts.metrics.scoring import score_posts as score_posts
+    from captionzoo.runtime.tuning import tune_process as tune_process
     from captionzoo.training import evaluate as evaluate
     from captionzoo.training import train as train
+    from captionzoo.zoo.registry import register as register
 else:
     __all__ = list(_HOMES)
 

@@ -1,43 +1,47 @@
 """Training and evaluating any model of the zoo: settings are resolved here, and its task does the rest."""
 
-import importlib
 import logging
+import pkgutil
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from captionzoo.checkpoints.run_folder import Description, Progress, Run
 from captionzoo.checkpoints.sizes import oversized
 from captionzoo.checkpoints.weight_files import Arrays
+from captionzoo.data_pipeline.batching.loader import Feed
 from captionzoo.errors import UsageError, UserError, unknown_name
-from captionzoo.runtime.devices import tune_xla
-from captionzoo.trainers.config import Budget, TrainingConfig, typed_settings
-from captionzoo.trainers.job import Job, Request, job_identity
+from captionzoo.runtime.backend import NAMES, backend, backend_name, require_tensorflow
+from captionzoo.runtime.devices import gpus, has_nvidia_card, on_gpu
+from captionzoo.trainers.cluster import open_cluster
+from captionzoo.trainers.config import OPTIMIZERS, OWN, Budget, TrainingConfig, typed_settings
 from captionzoo.trainers.settings import preset_settings, refuse_changes, settings_of, stored_settings, with_budget
-from captionzoo.zoo.registry import PRESETS, architecture
+from captionzoo.trainers.task import Job, Request, Task, job_identity
+from captionzoo.zoo.registry import PRESETS, TASKS, architecture
+
+if TYPE_CHECKING:
+    import keras
+
+    from captionzoo.trainers.objectives import Objective
+    from captionzoo.trainers.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-# Each has a dataclass `Options`, `plan(request) -> Job` and `evaluate(run, data, split, ...) -> dict`.
-TASKS = {
-    "caption": "captions.task",
-    "emotion": "emotions.task",
-    "meme": "memes.task",
-    "post": "posts.training.task",
-    "relevance": "relevance.task",
-}
 BUNDLED_WRITER = "bundled-post"
 MEASURING = {"metrics", "sample", "judge", "judge_endpoint", "reasoned", "scorer", "encoder"}
 MIN_DEFAULT_STEPS = 300  # a preset's epochs over a few hundred pairs would be a handful of steps
+STEPS_AHEAD_OF_A_GPU = 25
+CUDA_EXTRAS = {"tensorflow": "cuda", "jax": "jax-cuda"}
 
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """Where a call of `train` began, and where the run stands now."""
+
     first_step: int
     step: int
     loss: float
@@ -56,6 +60,9 @@ def train(
     settings: dict[str, Any] | None = None,
     start_from: str | Path | None = None,
     reading: dict[str, Any] | None = None,
+    objective: "str | Objective | None" = None,
+    optimizer: "str | keras.Optimizer | None" = None,
+    callbacks: "Sequence[keras.callbacks.Callback]" = (),
     save_every: int | None = None,
     workers: int | None = None,
     devices: int | None = None,
@@ -68,6 +75,7 @@ def train(
 
     `settings` are fields of the model's config, its task's `Options` or `TrainingConfig`, laid over the preset.
     `start_from` is a run to fine-tune, or "bundled". `reading` holds options for reading a source, as for `prepare`.
+    `objective` and `optimizer` are names, or your own. `callbacks` are Keras's; an epoch ends at each validation.
     `devices`, `input_service` and the variable TF_CONFIG spread the work; see docs/scaling.md.
     `adjust` lets a recipe change the job, such as its batches, before it starts.
     """
@@ -76,34 +84,44 @@ def train(
     if any(amount is not None and not amount > 0 for amount in (steps, minutes)):
         raise UsageError("The budget in steps or minutes must be above 0.")
     parent = _checked_start(model, data, preset, start_from)
-
-    tune_xla()
-    from captionzoo.data_pipeline.batching.service import check_address
-    from captionzoo.runtime.compiling import use_compile_cache
-    from captionzoo.trainers.crew import assembled
-    from captionzoo.trainers.loop import chiefs
-    from captionzoo.trainers.sitting import Sitting
-
+    settings = (settings or {}) | _as_settings(objective=objective, optimizer=optimizer)
     if input_service:
-        check_address(input_service)
-    use_compile_cache()
+        _check_addresses(input_service)
+    backend()  # says what is missing, before Keras fails on it
+    from captionzoo.trainers.callbacks import Checkpointer, EarlyStopping
+    from captionzoo.trainers.profiling import Profiler
+    from captionzoo.trainers.tracking import Tracker
+    from captionzoo.trainers.trainer import Trainer, shared_progress
+
     run = Run(out)
-    with assembled(devices) as crew, run.claimed() if crew.is_chief else nullcontext():
-        resumed = run if crew.is_chief and run.exists else None
-        request = _request(model, preset, settings or {}, Path(data), reading or {}, parent, resumed)
-        job = adjust(_plan(model, request))
-        if crew.processes > 1:
-            crew.require_same(job_identity(request, job))
+    with open_cluster(devices) as cluster, run.claimed() if cluster.is_chief else nullcontext(), ExitStack() as opened:
+        resumed = run if cluster.is_chief and run.exists else None
+        request = _request(model, preset, settings, Path(data), reading or {}, parent, resumed)
+        job = adjust(task_of(model).plan(request))
+        if callable(objective):
+            job = replace(job, objective=objective)
+        if cluster.processes > 1:
+            cluster.require_same(job_identity(request, job))
 
         steps = steps or _default_steps(request.training, job)
         budget = Budget(minutes, "minutes") if minutes else Budget(steps, "steps")
-        state, start = _open(run, model, preset, request, job, budget) if crew.is_chief else ({}, Progress())
-        progress = start = chiefs(start, crew)
+        state, start = _open(run, model, preset, request, job, budget) if cluster.is_chief else ({}, Progress())
+        progress = start = shared_progress(start, cluster)
         if progress.finished:
             log.info("%s has already finished, at step %d. A larger budget would go on.", run.folder, progress.step)
         else:
-            sitting = Sitting(crew, save_every, workers, input_service, profile, wandb_project)
-            progress = sitting.sit(request, job, run, state, progress)
+            opened.enter_context(_explaining_full_memory())
+            trainer = Trainer(request, job, cluster, state, None if isinstance(optimizer, str) else optimizer)
+            ours: list[Any] = [EarlyStopping(trainer)]
+            if cluster.is_chief:
+                _announce(trainer, model, budget, start)
+                tracker = opened.enter_context(closing(Tracker(trainer, run, wandb_project)))
+                ours += [Checkpointer(trainer, run, save_every), tracker]
+            if cluster.is_chief and profile:
+                ours.append(opened.enter_context(closing(Profiler(trainer.stopwatch, run.logs))))
+            feed = opened.enter_context(closing(_feed(trainer, request, start.step, workers, input_service)))
+            read_every = STEPS_AHEAD_OF_A_GPU if on_gpu() and not (callbacks or profile) else 1
+            progress = trainer.fit(feed, start, [*callbacks, *ours], read_every)
     return TrainingResult(start.step, progress.step, progress.loss, progress.best_step, progress.seconds)
 
 
@@ -120,12 +138,11 @@ def serve_input(
 ) -> None:
     """Makes batches, until interrupted, for a `train` that has the same arguments. It listens on every interface."""
     parent = _checked_start(model, data, preset, start_from)
-    from captionzoo.data_pipeline.batching.service import check_address, serving
+    _check_addresses(address, input_service)
+    from captionzoo.data_pipeline.batching.service import serving
 
-    for each in (address, input_service):
-        check_address(each)
     request = _request(model, preset, settings or {}, Path(data), reading or {}, parent)
-    job = _plan(model, request)
+    job = task_of(model).plan(request)
     with serving(job.training_batches, job_identity(request, job), address, input_service):
         log.info("Serving input at %s. It listens on every interface, without authentication.", address)
         while True:
@@ -135,8 +152,14 @@ def serve_input(
 def evaluate(run: str | Path, data: str | Path, split: str = "test", **options: Any) -> dict[str, Any]:
     """Scores a run's best weights on one split of a source or prepared folder. "bundled-post" is the default writer."""
     found = Run.find(None, "post") if run == BUNDLED_WRITER else Run(run)
-    task = found.architecture.task
-    return _task(task).evaluate(found, Path(data), split, **options_for(task, options))
+    task = task_of(found.description.model)
+    return task.evaluate(found, Path(data), split, **options_for(task.name, options))
+
+
+def task_of(model: str) -> Task:
+    """The task that the model named when it registered."""
+    task = TASKS[architecture(model).task]
+    return pkgutil.resolve_name(task) if isinstance(task, str) else task
 
 
 def options_for(task: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -149,13 +172,13 @@ def options_for(task: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def plan_job(model: str, data: str | Path, preset: str = "small", **settings: Any) -> tuple[Request, Job]:
-    """The model's config, batches and loss as `train` would have them, for a loop or a benchmark of one's own."""
+    """The model's config, batches and objective as `train` would have them, for a loop or a benchmark of one's own."""
     request = _request(model, preset, settings, Path(data), {})
-    return request, _plan(model, request)
+    return request, task_of(model).plan(request)
 
 
 def _checked_start(model: str, data: str | Path, preset: str, start_from: str | Path | None) -> Run | None:
-    """Refuses what it can before TensorFlow is needed, and gives the run to fine-tune."""
+    """Refuses what it can before a backend is needed, and gives the run to fine-tune."""
     task_name = architecture(model).task
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
@@ -175,9 +198,13 @@ def _request(
 ) -> Request:
     if parent and parent.description.model != model:
         raise UsageError(f"{parent.folder} holds {parent.description.model}, so fine-tune it as that, not as {model}.")
-    model_class, options_class = architecture(model).load(), _task(architecture(model).task).Options
-    kinds = [model_class.Config, options_class, TrainingConfig]
+    model_class = architecture(model).load()
+    task = task_of(model)
+    kinds = [model_class.Config, task.options, TrainingConfig]
     asked = typed_settings(settings, kinds)
+    for name, known in {"objective": ("default", *task.objectives), "optimizer": OPTIMIZERS}.items():
+        if name in asked and asked[name] not in known and not isinstance(settings[name], _Own):
+            raise unknown_name(name, asked[name], known)
     if problem := oversized(asked):
         raise UsageError(f"{problem}.")
     unasked = preset_settings(model_class.presets, preset, asked, parent)
@@ -191,19 +218,68 @@ def _request(
         asked=asked,
         model_class=model_class,
         model_settings=settings_of(model_class.Config, resolved),
-        options=options_class(**settings_of(options_class, resolved)),
+        options=task.options(**settings_of(task.options, resolved)),
         training=TrainingConfig(**settings_of(TrainingConfig, resolved)),
         start_from=parent,
         resumed=resumed,
     )
 
 
-def _task(name: str) -> ModuleType:
-    return importlib.import_module(f"captionzoo.{TASKS[name]}")
+class _Own(str):
+    """The setting that stands for an object which the caller has handed in, so that resuming without it is refused."""
 
 
-def _plan(model: str, request: Request) -> Job:
-    return _task(architecture(model).task).plan(request)
+def _as_settings(**given: Any) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else _Own(OWN + getattr(value, "__name__", type(value).__name__))
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def _check_addresses(*addresses: str) -> None:
+    require_tensorflow("The input service")
+    from captionzoo.data_pipeline.batching.service import check_address
+
+    for address in addresses:
+        check_address(address)
+
+
+def _feed(trainer: "Trainer", request: Request, step: int, workers: int | None, input_service: str | None) -> Any:
+    start = step * trainer.share.batches_per_step
+    if not input_service:
+        return Feed(trainer.share, start, workers, trainer.cluster.place_batch)
+    from captionzoo.data_pipeline.batching.service import ServiceFeed
+
+    return ServiceFeed(trainer.share, start, job_identity(request, trainer.job), input_service)
+
+
+def _announce(trainer: "Trainer", model: str, budget: Budget, start: Progress) -> None:
+    device = gpus()[0].name if on_gpu() else "CPU"
+    count = trainer.cluster.device_count
+    log.info(
+        f"Training {model} ({trainer.model.count_params():,} parameters, {trainer.model.dtype_policy.name}) "
+        f"on {f'{count} x ' if count > 1 else ''}{device} with {NAMES[backend_name()]} for {budget}, "
+        f"from step {start.step}."
+    )
+    if has_nvidia_card() and not on_gpu():
+        log.warning(
+            f"This machine has an NVIDIA card that {NAMES[backend_name()]} cannot use. On Linux or WSL 2, stop and run "
+            f'this in the checkout to add its CUDA libraries: pip install ".[{CUDA_EXTRAS[backend_name()]}]"'
+        )
+
+
+@contextmanager
+def _explaining_full_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not backend().is_out_of_memory(error):
+            raise
+        raise UserError(
+            "Training ran out of memory; the last checkpoint is kept. Free some, or train a smaller model or "
+            "--batch-size into a new folder."
+        ) from error
 
 
 def _open(run: Run, model: str, preset: str, request: Request, job: Job, budget: Budget) -> tuple[Arrays, Progress]:

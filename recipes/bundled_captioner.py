@@ -25,7 +25,7 @@ from captionzoo.data_pipeline.batching.shortlist import shortlist_targets
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.data_pipeline.vocabulary import Vocabulary
 from captionzoo.pretrained.backbones import load_text_tower
-from captionzoo.trainers.job import Job
+from captionzoo.trainers.task import Job
 from captionzoo.zoo.contracts import ZooModel
 
 BACKBONE = "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"

@@ -1,15 +1,16 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.shapes import write_scenes
-from captionzoo.runtime.devices import tune_xla
+from captionzoo.runtime.tuning import tune_process
 from captionzoo.training import train
 
-tune_xla()  # or the flags in force would depend on which test a worker happens to run first
+tune_process()  # or the flags in force would depend on which test a worker happens to run first
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,5 +48,26 @@ def command():
     def run(*words, **environment):
         line = [sys.executable, "-m", "captionzoo", *map(str, words)]
         return subprocess.run(line, capture_output=True, encoding="utf-8", env=os.environ | environment, timeout=300)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sentences(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sentences") / "sentences.csv"
+    words = {"joy": "glad", "anger": "livid"}
+    rows = [f"so {word} about bus {number},{label}\n" for number in range(40) for label, word in words.items()]
+    path.write_text("text,label\n" + "".join(rows))
+    return path
+
+
+@pytest.fixture(scope="session")
+def quickly(sentences):
+    """Trains the model that starts soonest, for six steps unless told otherwise."""
+
+    def run(out, model="text-cnn", data=sentences, settings=(), **options):
+        settings = {"xla": "off", "precision": "float32", **dict(settings)}
+        options = {"steps": 6, "save_every": 2, "adjust": lambda job: replace(job, sampler=None)} | options
+        return train(model, data, out, preset="tiny", settings=settings, **options)
 
     return run

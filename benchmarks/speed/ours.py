@@ -22,10 +22,10 @@ from captionzoo.checkpoints.weights import weight_arrays
 from captionzoo.data_pipeline.batching.batches import CaptionBatches
 from captionzoo.data_pipeline.batching.loader import Batches, Feed
 from captionzoo.data_pipeline.batching.packing import BatchPlan, pack_texts
-from captionzoo.runtime.compiling import use_compile_cache
-from captionzoo.runtime.devices import tune_xla
-from captionzoo.trainers.job import Job, Request
-from captionzoo.trainers.sitting import build_learner
+from captionzoo.runtime.tuning import tune_process
+from captionzoo.trainers.losses import Sums
+from captionzoo.trainers.task import Job, Request
+from captionzoo.trainers.trainer import Trainer
 from captionzoo.training import plan_job
 
 PADDED_BATCH, PADDED_LENGTH = 128, 24  # longer captions, about 1 in 100, are cut
@@ -35,8 +35,7 @@ WARM_UP_STEPS = 30  # enough to meet every shape
 
 def planned(model: str, data: Path, **settings: Any) -> tuple[Request, Job]:
     """As `train` begins."""
-    tune_xla()
-    use_compile_cache()
+    tune_process()
     return plan_job(model, data, **settings)
 
 
@@ -65,22 +64,25 @@ def training(
     """What `train` does between validations, input included. Its answer is the examples in a step."""
     os.environ.update(environment)
     request, job = planned(model, data, **settings)
-    learner, examples = build_learner(request, job), []
-    learner.abreast = learner.abreast if abreast else 1
-    feed = Feed(job.training_batches if packed else _a_row_for_each_caption(job.training_batches, request), 0, None)
+    trainer, examples = Trainer(request, job), []
+    if not abreast:
+        trainer.replicas[0].abreast = 1
+    batches = job.training_batches if packed else _a_row_for_each_caption(job.training_batches, request)
+    feed = Feed(batches, 0, None, trainer.cluster.place_batch)
     atexit.register(feed.close)
 
     def step() -> float:
-        examples.append(learner.step([next(feed) for _ in range(request.training.accumulate)], LEARNING_RATE).examples)
+        examples.append(_examples_of_step(trainer, [next(feed) for _ in range(request.training.accumulate)]))
         return examples[-1]
 
     return Entry(step, lambda: statistics.mean(examples), WARM_UP_STEPS)
 
 
 def training_on_same_batches(model: str, data: Path, folder: Path) -> Entry:
-    learner, sample = build_learner(*planned(model, data)), Sample.load(folder, "same")
+    trainer = Trainer(*planned(model, data))
+    sample = Sample.load(folder, "same")
     steps = tf.nest.map_structure(tf.constant, sample.steps)
-    return Entry(lambda: sum(learner.step(batches, LEARNING_RATE).examples for batches in steps), warm_up_calls=1)
+    return Entry(lambda: sum(_examples_of_step(trainer, batches) for batches in steps), warm_up_calls=1)
 
 
 def eager_training(model: str, data: Path, folder: Path) -> Entry:
@@ -93,8 +95,7 @@ def eager_training(model: str, data: Path, folder: Path) -> Entry:
     def step() -> float:
         [batch] = next(coming)
         with tf.GradientTape() as tape:
-            outputs = network(batch | job.constants, training=True)
-            sums = job.loss(outputs, batch, smoothing=config.label_smoothing, training=True)
+            sums = job.objective(network, batch | job.constants, True)
             loss = sums.loss / sums.count
         optimizer.apply(tape.gradient(loss, network.trainable_weights), network.trainable_weights)
         return float(sums.examples)
@@ -115,6 +116,10 @@ def meme_writer(folder: Path) -> Callable[[Sequence[tuple[str, str, str]]], list
 
     loaded = MemeCaptioner.load(folder)
     return lambda asked: [drafts[0].text for drafts in loaded.drafts(asked)]
+
+
+def _examples_of_step(trainer: Trainer, batches: list[Batch]) -> float:
+    return Sums(*np.asarray(trainer.train_step(batches, LEARNING_RATE)).tolist()).examples
 
 
 def _hand_over(name: str, request: Request, job: Job, folder: Path, samples: dict[str, list[list[Batch]]]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks.speed.contest import Entry, contest, detail, in_own_process, late, ratio, wanted
 from benchmarks.speed.training import PRECISIONS, SECONDS
+from captionzoo import tune_process
 
 TURNED_OFF: dict[str, dict[str, Any]] = {
     "float32": {"precision": "float32"},
@@ -51,11 +52,9 @@ def pytorch_product(precision: str) -> Entry:
 
 
 def tensorflow_product(precision: str, xla: bool) -> Entry:
+    tune_process()
     import tensorflow as tf
 
-    from captionzoo.runtime.devices import tune_xla
-
-    tune_xla()
     left, right = tf.cast(tf.random.normal((2, SIDE, SIDE)), precision)
     multiply = tf.function(tf.matmul, autograph=False, jit_compile=xla)
     return Entry(lambda: _gigaflops(multiply(left, right).numpy()), warm_up_calls=0)

@@ -17,7 +17,7 @@ from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.metrics import caption_metrics
-from captionzoo.trainers.job import Job, Request
+from captionzoo.trainers.task import Job, Request, Task, lazily
 
 if TYPE_CHECKING:
     from captionzoo.inference.captioner import Captioner
@@ -34,6 +34,7 @@ MIN_SCORED, MAX_SCORED = 200, 1000  # validation pictures; on fewer, CIDEr is no
 
 def plan(request: Request) -> Job:
     from captionzoo.trainers.losses import next_token_loss
+    from captionzoo.trainers.objectives import Supervised
 
     options, training = request.options, request.training
     sketch = request.model_class.Config(**request.model_settings)
@@ -71,7 +72,7 @@ def plan(request: Request) -> Job:
         model_config=config,
         preprocessing=origin | preprocessing.to_json(),
         data_fingerprint=data.fingerprint,
-        loss=next_token_loss,
+        objective=Supervised(next_token_loss, request.training.label_smoothing),
         training_batches=batches,
         validation_batches=validation,
         examples="captions",
@@ -100,8 +101,8 @@ def caption_split(
 ) -> CaptionedSplit:
     from captionzoo.inference.captioner import Captioner
     from captionzoo.inference.search import BATCH_SIZES, in_chunks
-    from captionzoo.trainers.learner import Measurer
     from captionzoo.trainers.losses import next_token_loss
+    from captionzoo.trainers.objectives import LossMeter, Supervised
 
     captioner = Captioner.load(run.folder)
     config, data = captioner.model.config, open_for_run(run, source, split, reading)
@@ -111,7 +112,7 @@ def caption_split(
     chunks = map(np.array, in_chunks(pictures))
     captions = [found[0].text for chunk in chunks for found in captioner.search(batches.source.plain(chunk), **search)]
     references = data.split(split).references()
-    forced = Measurer(captioner.model, next_token_loss, {"fourier": config.fourier()}).measure(batches)
+    forced = LossMeter(captioner.model, Supervised(next_token_loss), {"fourier": config.fourier()}).measure(batches)
     figures = {"split": split, "pictures": len(pictures)} | caption_metrics(captions, references, with_control=True)
     figures |= {"token_accuracy": forced["accuracy"], "loss": forced["loss"]}
     return CaptionedSplit(data, pictures, captions, references, figures, captioner)
@@ -190,3 +191,13 @@ def _sampler(
         return [f"{picture.name}: {candidates[0].text}" for picture, candidates in zip(pictures, found, strict=True)]
 
     return sample
+
+
+TASK = Task(
+    "caption",
+    Options,
+    plan,
+    evaluate,
+    compare=lazily("captionzoo.captions.comparison:compare"),
+    serving=lazily("captionzoo.captions.serving:serving"),
+)

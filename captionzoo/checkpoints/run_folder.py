@@ -61,7 +61,17 @@ class Progress:
 
     @property
     def validated_step(self) -> int:
+        """That of the latest validation."""
         return int(self.history[-1]["step"]) if self.history else 0
+
+    def to_json(self) -> str:
+        """As a checkpoint holds it."""
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Progress":
+        """The reverse of `to_json`."""
+        return cls(**json.loads(text))
 
 
 class Run:
@@ -108,20 +118,18 @@ class Run:
             raise UserError(f"{self.folder} has no weights yet. Run its `train` command again.")
         return _averages(state)
 
-    def load_model(self) -> "ZooModel":
+    def load_model(self, weights: Arrays | None = None) -> "ZooModel":
         """In float32, whatever it was trained in, so that it gives the same output on any machine and when exported."""
-        import tensorflow as tf
-
         from captionzoo.checkpoints.weights import assign_all, named_variables, no_larger_than
-        from captionzoo.runtime.compiling import use_compile_cache
 
-        use_compile_cache()
-        weights = self.best_weights()
+        weights = weights or self.best_weights()
         model_class = self.architecture.load()
         try:
             with no_larger_than(weights):
                 model = model_class.create(model_class.Config(**self.description.config))
-        except (TypeError, ValueError, ArithmeticError, MemoryError, tf.errors.OpError) as error:
+        except UserError:
+            raise
+        except Exception as error:  # each backend has its own for impossible shapes
             cause = str(error).partition("\n")[0]
             raise damaged(self.folder / DESCRIPTION, f"its model cannot be built: {cause}") from error
         assign_all(named_variables(model), weights)
@@ -177,7 +185,7 @@ class Run:
         """At the best step so far, the averaged weights then become the best. `resume` makes up for a kill between."""
         if not all(np.isfinite(array).all() for array in state.values()):
             raise UserError(f"The weights are not finite at step {progress.step}; the last good ones are kept.")
-        write_arrays(self.folder / LATEST, state, json.dumps(asdict(progress)), earlier=self.folder / PREVIOUS)
+        write_arrays(self.folder / LATEST, state, progress.to_json(), earlier=self.folder / PREVIOUS)
         if progress.best_step == progress.step:
             self.save_best(_averages(state))
 
@@ -219,7 +227,7 @@ class Run:
         mend = self._keep_best if self._has(BEST) else "delete it to start afresh"
         state, progress = read_arrays(self.folder / name, mend)
         try:
-            return state, Progress(**json.loads(progress))
+            return state, Progress.from_json(progress)
         except (ValueError, TypeError):
             raise damaged(self.folder / name, "its progress cannot be read", mend) from None
 

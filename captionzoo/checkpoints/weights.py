@@ -1,12 +1,12 @@
 """A model's variables by stable names, to and from plain arrays."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import keras
-import tensorflow as tf
-from keras.src.backend.common.global_state import set_global_attribute
+from keras.src.backend.common import global_state
 
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.errors import UserError
@@ -41,6 +41,7 @@ def _children(layer: keras.Layer) -> Iterator[tuple[str, Any]]:
 
 
 def weight_arrays(model: keras.Layer) -> Arrays:
+    """A copy of every variable, by name."""
     return {name: variable.numpy() for name, variable in named_variables(model).items()}
 
 
@@ -48,30 +49,40 @@ class _TooLarge(BaseException):
     """While Keras builds a layer, it turns any Exception into a warning."""
 
 
+class _Allowance(keras.StatelessScope):
+    """In a stateless scope Keras puts off making variables, so their sizes are known before any memory is taken."""
+
+    def __init__(self, room: int) -> None:
+        super().__init__()
+        self.room = room
+
+    def check(self) -> None:
+        waiting = global_state.get_global_attribute("uninitialized_variables", [])
+        # Not the seeds of dropout, which can be turned on.
+        if sum(math.prod(each.shape) for each in waiting if each.name != "seed_generator_state") > self.room:
+            raise _TooLarge
+
+    def get_current_value(self, variable: keras.Variable) -> Any:
+        self.check()
+        return keras.ops.zeros(variable.shape, variable._dtype)
+
+
 @contextmanager
 def no_larger_than(arrays: Arrays) -> Iterator[None]:
-    """Refuses a variable that the arrays could never fill, before any memory is taken for it."""
-    room = sum(array.size for array in arrays.values())
-
-    def create(next_creator: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
-        nonlocal room
-        if options["trainable"] or options["dtype"] == "float32":  # not the seeds of dropout, which can be turned on
-            value = options["initial_value"]
-            with tf.__internal__.FuncGraph("size").as_default():
-                room -= (value() if callable(value) else value).shape.num_elements()
-        if room < 0:
-            raise _TooLarge
-        return next_creator(**options)
-
-    try:
-        with tf.variable_creator_scope(create):
+    """Refuses to build variables that the arrays could never fill."""
+    with _Allowance(sum(array.size for array in arrays.values())) as allowance:
+        try:
             yield
-    except _TooLarge:
-        set_global_attribute("uninitialized_variables", [])  # or Keras would make them along with the next model's
-        raise UserError("The saved weights do not fit the model in run.json, which is larger.") from None
+            allowance.check()
+        except BaseException as error:
+            global_state.set_global_attribute("uninitialized_variables", [])  # or leaving the scope would make them
+            if isinstance(error, _TooLarge):
+                raise UserError("The saved weights do not fit the model in run.json, which is larger.") from None
+            raise
 
 
 def assign_all(variables: dict[str, keras.Variable], arrays: Arrays) -> None:
+    """Fills each variable from the array of its name."""
     for name, variable in variables.items():
         if name not in arrays or arrays[name].shape != tuple(variable.shape):
             raise UserError(f"The saved weights do not fit the model in run.json: {name} is missing or another shape.")

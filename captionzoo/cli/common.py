@@ -12,10 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from captionzoo.decoding.options import METHODS, SearchOptions
+from captionzoo.runtime.backend import backend, backend_name
 
 
 def import_tensorflow_quietly() -> None:
-    """Its C++ side writes notices to stderr while it loads, before it reads any log level."""
+    """Its C++ side writes notices to stderr while it loads, before it reads any log level. JAX needs no such care."""
+    if backend_name() != "tensorflow":
+        backend()  # says what is missing, before Keras fails on it
+        return
     is_new, stderr = "tensorflow" not in sys.modules, os.dup(2)
     with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 2)

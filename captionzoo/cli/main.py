@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import partial
@@ -18,8 +19,11 @@ from types import ModuleType
 from typing import NoReturn
 
 from captionzoo import __version__
+from captionzoo.cli.common import import_tensorflow_quietly
 from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.interruption import on_interruption
+from captionzoo.runtime.tuning import tune_process
+from captionzoo.zoo.plugins import load_plugin
 
 COMMANDS = {
     "demo": "train a captioner on drawn scenes, with no download",
@@ -40,6 +44,8 @@ COMMANDS = {
     "download": "fetch the default models, for use offline",
     "cache": "show or clear what is kept on disk",
 }
+TRAINING = ("demo", "train")
+WITHOUT_MODELS = ("demo", "prepare", "brand", "download", "cache")
 
 EXAMPLES = """examples:
   captionzoo caption photo.jpg
@@ -77,20 +83,30 @@ def parse(words: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
     command = importlib.import_module(f"captionzoo.cli.{words[0]}")
     parser = new_parser(f"captionzoo {words[0]}", description=command.__doc__)
     command.add_arguments(parser)
+    parser.set_defaults(plugin=[])
+    if words[0] not in WITHOUT_MODELS:
+        parser.add_argument("--plugin", action="append", metavar="FILE_OR_MODULE", help="registers your own model")
     return command, parser.parse_intermixed_args(words[1:])
 
 
 def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a console that lacks a caption's characters
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd but readable pictures
     log = logging.getLogger("captionzoo")
     handler, level, propagate = logging.StreamHandler(), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False  # TensorFlow gives the root logger a handler of its own
     try:
-        command, arguments = parse(sys.argv[1:] if words is None else words)
+        words = sys.argv[1:] if words is None else words
+        command, arguments = parse(words)
+        tune_process(training=words[0] in TRAINING)
         with on_interruption():
+            if arguments.plugin:
+                import_tensorflow_quietly()
+            for plugin in arguments.plugin:
+                load_plugin(plugin)
             return command.run(arguments) or 0
     except UserError as error:
         log.error("captionzoo: %s", error)

@@ -8,7 +8,7 @@ examples:
 import argparse
 
 from captionzoo.cli.common import add_json_option, emit
-from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
+from captionzoo.zoo.registry import PRESETS, architectures
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    for name, entry in ARCHITECTURES.items():
+    for name, entry in architectures().items():
         result = {"model": name, "task": entry.task, "summary": entry.summary, "presets": PRESETS}
         emit(arguments, result, f"{name:<16}{entry.task:<9}{entry.summary}")

@@ -24,7 +24,17 @@ from captionzoo.interruption import on_interruption
 from captionzoo.trainers.config import OPTIMIZERS, PRECISIONS
 from captionzoo.zoo.registry import PRESETS, architecture
 
-NAMED_SETTINGS = ("seed", "batch_size", "accumulate", "optimizer", "learning_rate", "precision", "backbone", "views")
+NAMED_SETTINGS = (
+    "seed",
+    "batch_size",
+    "accumulate",
+    "objective",
+    "optimizer",
+    "learning_rate",
+    "precision",
+    "backbone",
+    "views",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     settings.add_argument("--seed", type=at_least(0), metavar="S")
     settings.add_argument("--batch-size", type=at_least(1), metavar="N")
     settings.add_argument("--accumulate", type=at_least(1), metavar="N", help="batches to a step")
+    settings.add_argument("--objective", metavar="NAME", help="another than the task's default; see docs/training.md")
     settings.add_argument("--optimizer", choices=OPTIMIZERS)
     settings.add_argument("--learning-rate", type=float, metavar="RATE")
     settings.add_argument("--precision", choices=PRECISIONS)
@@ -82,7 +93,7 @@ def run(arguments: argparse.Namespace) -> None:
     with on_interruption():
         if arguments.serve_input:
             serve_input(arguments.model, arguments.data, arguments.serve_input, arguments.input_service, **job)
-        sitting = given(arguments, ("steps", "minutes", "save_every", "workers", "devices", "input_service", "profile"))
-        result = train(arguments.model, arguments.data, arguments.out, wandb_project=arguments.wandb, **job, **sitting)
+        course = given(arguments, ("steps", "minutes", "save_every", "workers", "devices", "input_service", "profile"))
+        result = train(arguments.model, arguments.data, arguments.out, wandb_project=arguments.wandb, **job, **course)
     summary = f"{arguments.out}: step {result.step}, loss {result.loss:.3f}; best weights from step {result.best_step}"
     emit(arguments, asdict(result), summary)

@@ -28,8 +28,9 @@ from captionzoo.inference.text_inputs import TextInputs
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.text_encoders import TextEncoder
 from captionzoo.runtime.devices import fastest_precision
-from captionzoo.trainers.job import Job, Request
 from captionzoo.trainers.losses import label_loss
+from captionzoo.trainers.objectives import Supervised
+from captionzoo.trainers.task import Job, Request, Task, lazily
 from captionzoo.zoo.contracts import ZooModel
 from captionzoo.zoo.frozen_encoder import FrozenEncoder
 from captionzoo.zoo.text_encoder import EncoderConfig
@@ -96,7 +97,7 @@ def plan(request: Request) -> Job:
         model_config=inputs.config,
         preprocessing=origin | inputs.to_json() | {"seen": base64.b64encode(b"".join(sorted(seen))).decode()},
         data_fingerprint=hashlib.sha256(json.dumps(learned_from).encode()).hexdigest(),
-        loss=label_loss,
+        objective=Supervised(label_loss, request.training.label_smoothing),
         training_batches=training_batches,
         validation_batches=batches(splits["validation"], validation_size) if splits["validation"] else None,
         examples="sentences",
@@ -213,3 +214,6 @@ def _inputs(
 def _seen_digests(preprocessing: dict[str, Any]) -> set[bytes]:
     joined = base64.b64decode(preprocessing.get("seen", ""))
     return {joined[start : start + DIGEST_BYTES] for start in range(0, len(joined), DIGEST_BYTES)}
+
+
+TASK = Task("emotion", Options, plan, evaluate, serving=lazily("captionzoo.emotions.serving:serving"))

@@ -53,7 +53,7 @@ class CompiledSearch:
         filled = np.resize(rows, size)
         tokens, scores = program({name: array[filled] for name, array in inputs.items()}, seeds[filled])
         found = []
-        for beams, beam_scores in zip(tokens.numpy()[: len(rows)], scores.numpy().tolist(), strict=False):
+        for beams, beam_scores in zip(np.asarray(tokens)[: len(rows)], np.asarray(scores).tolist(), strict=False):
             real = [pair for pair in zip(beams, beam_scores, strict=True) if pair[1] > IMPOSSIBLE / 2]
             found.append(real or [(beams[0], beam_scores[0])])
         return found

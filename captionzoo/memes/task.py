@@ -20,7 +20,7 @@ from captionzoo.memes.batches import PairBatches
 from captionzoo.memes.forms import BREAK, EMOTIONS, PLAIN, recognise_form, split_caption, top_and_bottom
 from captionzoo.memes.lexicon import Lexicon
 from captionzoo.trainers.config import TrainingConfig
-from captionzoo.trainers.job import Job, Request
+from captionzoo.trainers.task import Job, Request, Task, lazily
 
 if TYPE_CHECKING:
     from captionzoo.zoo.contracts import ZooModel
@@ -44,6 +44,7 @@ class Options:
 
 def plan(request: Request) -> Job:
     from captionzoo.trainers.losses import next_token_loss
+    from captionzoo.trainers.objectives import Supervised
 
     options, splits = request.options, _read(request.data, request.reading)
     pairs = [pair for name, split in splits.items() if name == "train" or options.all_splits for pair in split]
@@ -81,7 +82,7 @@ def plan(request: Request) -> Job:
         model_config=config,
         preprocessing=asdict(lexicon),
         data_fingerprint=hashlib.sha256(repr((pairs, held_out)).encode()).hexdigest(),
-        loss=next_token_loss,
+        objective=Supervised(next_token_loss, request.training.label_smoothing),
         training_batches=PairBatches(pairs, lexicon, config.max_words, request.training, options.word_dropout),
         validation_batches=_plain_batches(held_out, lexicon, config.max_words) if held_out else None,
         examples="pairs",
@@ -93,8 +94,8 @@ def plan(request: Request) -> Job:
 def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = None, **search: Any) -> dict[str, Any]:
     """Memes are compared with their references in the reference's own form, and judged as `meme` would choose them."""
     from captionzoo.memes.captioner import MemeCaptioner
-    from captionzoo.trainers.learner import Measurer
     from captionzoo.trainers.losses import next_token_loss
+    from captionzoo.trainers.objectives import LossMeter, Supervised
 
     pairs = _read(data, reading or {})[split]
     if not pairs:
@@ -108,7 +109,7 @@ def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = 
     written = [drafts[0].text for drafts in captioner.drafts(asked, **search)]
     chosen = [captioner.captions(pair.sentence, pair.emotion, **search)[0] for pair in pairs]
     batches = _plain_batches(pairs, captioner.lexicon, captioner.model.config.max_words)
-    forced = Measurer(captioner.model, next_token_loss, {}).measure(batches)
+    forced = LossMeter(captioner.model, Supervised(next_token_loss), {}).measure(batches)
     overlap = caption_metrics(written, [[pair.meme] for pair in pairs])
     return {
         "split": split,
@@ -158,3 +159,6 @@ def _sampler(model: "ZooModel", lexicon: Lexicon, pairs: list[Pair]) -> Callable
         f"{sentence} -> {drafts[0].text}"
         for (sentence, _, _), drafts in zip(asked, captioner.drafts(asked, beams=1), strict=True)
     ]
+
+
+TASK = Task("meme", Options, plan, evaluate, serving=lazily("captionzoo.memes.serving:serving"))

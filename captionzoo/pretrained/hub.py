@@ -49,9 +49,6 @@ class ModelFiles:
 
     def tensors(self, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
         """Yields each weight whose name starts with `prefix`. The others are never read."""
-        from captionzoo.runtime.compiling import use_compile_cache
-
-        use_compile_cache()  # every pretrained model starts here, before TensorFlow has computed anything for it
         path = self.path(WEIGHTS_FILE)
         try:
             with safe_open(path, "numpy") as weights:

@@ -16,8 +16,9 @@ from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.evaluation.metrics import interval, resampled_means
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.towers import Towers
-from captionzoo.trainers.job import Job, Request
 from captionzoo.trainers.losses import contrastive_loss
+from captionzoo.trainers.objectives import Supervised
+from captionzoo.trainers.task import Job, Request, Task
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def plan(request: Request) -> Job:
         model_config=request.model_class.Config(**asdict(config) | {"width": towers.spec.width}),
         preprocessing={"towers": asdict(towers.files), "source": path_key(request.data), "reading": request.reading},
         data_fingerprint=data.fingerprint,
-        loss=contrastive_loss,
+        objective=Supervised(contrastive_loss, request.training.label_smoothing),
         training_batches=PairBatches(_pairs(data, "train", towers), training.batch_size, training.seed),
         validation_batches=PairBatches(_pairs(data, "validation", towers), training.batch_size, 0)
         if validates
@@ -112,3 +113,6 @@ def _separation(pairs: Pairs, scorer: ClipScorer) -> dict[str, np.ndarray]:
         right, wrong = scorer.scaled(cosines[own]).mean(), scorer.scaled(np.delete(cosines, own, axis=0)).mean()
         figures.append((right, wrong, right - wrong, np.mean(cosines.argmax(axis=0) == own)))
     return dict(zip(("right", "wrong", "gap", "found_first"), np.array(figures).T, strict=True))
+
+
+TASK = Task("relevance", Options, plan, evaluate)

@@ -1,7 +1,8 @@
-"""What this machine is fastest at."""
+"""What this machine has, and what it is fastest at."""
 
 import os
 import platform
+import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,31 +12,14 @@ from typing import TypeVar
 
 from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 
+from captionzoo.runtime.backend import Gpu, backend, backend_name
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_flags_are_settled = False
-
-
-def tune_xla() -> None:
-    """Has XLA hand matrix products to oneDNN, without which bfloat16 is no faster than float32.
-
-    XLA reads its flags once, so this must come before TensorFlow first computes. A user's own flags are left alone.
-    """
-    if cpu_features.get("AVX512BF16") and not _flags_are_settled:
-        flags = "--xla_cpu_use_onednn --xla_cpu_experimental_onednn_custom_call --xla_cpu_prefer_vector_width=512"
-        os.environ.setdefault("XLA_FLAGS", flags)
-
-
-def settle_xla_flags() -> str:
-    """XLA's flags, which `tune_xla` leaves alone from here on."""
-    global _flags_are_settled
-    _flags_are_settled = True
-    return os.environ.get("XLA_FLAGS", "")
-
 
 def cpu_identity() -> list[object]:
-    """Differs between machines for which XLA would compile differently."""
+    """Differs between machines for which a program would be compiled differently."""
     from loky import cpu_count
 
     described: list[str] = []
@@ -45,10 +29,21 @@ def cpu_identity() -> list[object]:
     return [described or platform.processor(), cpu_features, cpu_count()]
 
 
-def on_gpu() -> bool:
-    import tensorflow as tf
+def has_nvidia_card() -> bool:
+    """Whether NVIDIA's driver is here and its cards are not hidden. It says nothing of the CUDA libraries."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and (Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None)
 
-    return bool(tf.config.list_physical_devices("GPU"))
+
+@cache
+def gpus() -> list[Gpu]:
+    """The cards that the backend can use. On a machine without one, no backend is loaded to find that out."""
+    return backend().gpus() if has_nvidia_card() else []
+
+
+def on_gpu() -> bool:
+    """Whether Keras models run on a GPU."""
+    return bool(gpus())
 
 
 @cache
@@ -71,13 +66,11 @@ def _lanes() -> ThreadPoolExecutor:
 
 def fastest_precision() -> str:
     """A Keras dtype policy. Half precision is slower than float32 wherever it has to be emulated."""
-    import tensorflow as tf
-
-    for gpu in tf.config.list_physical_devices("GPU"):
-        generation, _ = tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
-        return "mixed_bfloat16" if generation >= 8 else "mixed_float16" if generation == 7 else "float32"
-    return "mixed_bfloat16" if cpu_features.get("AVX512BF16") else "float32"
+    for gpu in gpus():
+        return "mixed_bfloat16" if gpu.generation >= 8 else "mixed_float16" if gpu.generation == 7 else "float32"
+    return "mixed_bfloat16" if cpu_features.get("AVX512BF16") and backend_name() == "tensorflow" else "float32"
 
 
 def has_bfloat16() -> bool:
+    """Whether bfloat16 is the fastest precision here."""
     return fastest_precision() == "mixed_bfloat16"

@@ -9,15 +9,19 @@ from captionzoo.errors import UsageError, unknown_name
 OPTIMIZERS = ("adamw", "lamb", "radam")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 SWITCHES = ("auto", "on", "off")
+OWN = "own:"  # and a name: how a run records an objective or optimizer that was handed to `train`
 
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """The settings that every model's training has."""
+
     seed: int = 0
     epochs: int = 30  # the budget when none is given
     batch_size: int = 32
     accumulate: int = 1  # batches to a step
     buckets: int = 3  # batch lengths; each is compiled once
+    objective: str = "default"  # or another that the model's task names
     optimizer: str = "adamw"
     learning_rate: float = 2e-3
     warmup: float = 0.05  # share of the budget
@@ -31,7 +35,7 @@ class TrainingConfig:
 
     def __post_init__(self) -> None:
         for name, known in {"optimizer": OPTIMIZERS, "precision": PRECISIONS, "xla": SWITCHES}.items():
-            if getattr(self, name) not in known:
+            if getattr(self, name) not in known and not (name == "optimizer" and self.optimizer.startswith(OWN)):
                 raise unknown_name(f"{name} setting", getattr(self, name), known)
         for name in ("epochs", "batch_size", "accumulate", "learning_rate"):
             if getattr(self, name) <= 0:
@@ -40,20 +44,21 @@ class TrainingConfig:
             if getattr(self, name) >= 1:
                 raise UsageError(f"{name} must be below 1.")
 
-    def learning_rate_at(self, spent: float) -> float:
-        """Linear warm-up, then linear decay to zero, over the share of the budget that is spent."""
+    def schedule(self, spent: float) -> float:
+        """The share of the peak learning rate: a linear warm-up, then a linear decay to zero at the budget's end."""
         rising = spent / self.warmup if self.warmup else 1.0
-        return self.learning_rate * max(0.0, min(rising, (1 - spent) / (1 - self.warmup)))
+        return max(0.0, min(rising, (1 - spent) / (1 - self.warmup)))
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Steps or minutes, counted over every sitting of a run."""
+    """Steps or minutes, counted over a whole run, however often it is resumed."""
 
     amount: float
     unit: str
 
     def spent(self, steps: float, seconds: float) -> float:
+        """The share that is used up."""
         return (steps if self.unit == "steps" else seconds / 60) / self.amount
 
     def __str__(self) -> str:

@@ -10,13 +10,21 @@ from captionzoo.zoo.layers import MASKED
 
 
 class Sums(NamedTuple):
+    """Over a batch. A step minimises the summed `loss` divided by the summed `count`."""
+
     loss: Tensor
     count: Tensor
     correct: Tensor  # left at 0 in training, where it would cost another pass over the logits
     examples: Tensor
 
+    def stacked(self) -> Tensor:
+        """As one float32 vector."""
+        return ops.stack([ops.cast(each, "float32") for each in self])
+
 
 class Loss(Protocol):
+    """Of a model's outputs for a batch."""
+
     def __call__(self, outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums: ...
 
 
@@ -39,6 +47,7 @@ def cross_entropy(
 
 
 def next_token_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
+    """Cross-entropy of each next token, over the whole vocabulary or the batch's shortlist."""
     real = batch["targets"] != PAD
     if "shortlist" in batch:
         outputs = ops.cast(outputs, "float32") + batch["shortlist_log_weights"]
@@ -49,6 +58,7 @@ def next_token_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training
 
 
 def label_loss(outputs: Tensor, batch: Batch, *, smoothing: float, training: bool) -> Sums:
+    """Cross-entropy of each row's label."""
     weights = batch["row_weights"]  # 0 for the rows that only fill a batch
     return cross_entropy(outputs, batch["labels"], weights, weights > 0, smoothing=smoothing, training=training)
 

@@ -1,5 +1,8 @@
 """AdamW and LAMB from Keras, and RectifiedAdam, which Keras lacks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import keras
 from keras import ops
 
@@ -32,6 +35,7 @@ class RectifiedAdam(keras.optimizers.Adam):
 
 
 def build_optimizer(config: TrainingConfig, model: ZooModel) -> keras.Optimizer:
+    """The optimizer that the settings name. Vectors, such as biases and norms' scales, do not decay."""
     kind = {"adamw": keras.optimizers.AdamW, "lamb": keras.optimizers.Lamb, "radam": RectifiedAdam}[config.optimizer]
     optimizer = kind(
         float(config.learning_rate),
@@ -41,8 +45,25 @@ def build_optimizer(config: TrainingConfig, model: ZooModel) -> keras.Optimizer:
         global_clipnorm=config.clip_norm or None,
     )
     optimizer.exclude_from_weight_decay([weight for weight in model.trainable_weights if weight.ndim < 2])
-    if model.compute_dtype == "float16":
-        # Gradients are of a sum over thousands of tokens, which is most of the usual scale already.
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=16.0)
-    optimizer.build(model.trainable_weights)
     return optimizer
+
+
+class LossScale:
+    """Dynamic loss scaling, for float16. Keras's own wraps the optimizer, which would tie a run to its precision."""
+
+    STEPS_BETWEEN_DOUBLINGS = 2000
+
+    def __init__(self) -> None:
+        # Gradients are of a sum over thousands of tokens, which is most of the usual scale already.
+        self.factor = keras.Variable(16.0, dtype="float32", trainable=False, name="loss_scale")
+
+    @contextmanager
+    def guarding(self, gradients: list[Tensor], optimizer: keras.Optimizer, model: ZooModel) -> Iterator[None]:
+        """If a gradient has overflowed, undoes the update made inside this block and halves the scale."""
+        finite = ops.all(ops.stack([ops.all(ops.isfinite(gradient)) for gradient in gradients]))
+        before = [(variable, ops.copy(variable)) for variable in [*optimizer.variables, *model.trainable_weights]]
+        yield
+        for variable, value in before:
+            variable.assign(ops.where(finite, variable.value, value))
+        doubles = ops.equal(ops.mod(optimizer.iterations, self.STEPS_BETWEEN_DOUBLINGS), 0)
+        self.factor.assign(self.factor * ops.where(finite, ops.where(doubles, 2.0, 1.0), 0.5))

@@ -27,10 +27,12 @@ def preset_settings(
 
 
 def settings_of(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that are fields of the dataclass."""
     return {item.name: settings[item.name] for item in fields(kind) if item.name in settings}
 
 
 def stored_settings(description: Description) -> dict[str, Any]:
+    """All that a run began with."""
     return description.config | description.options | description.training
 
 
@@ -39,12 +41,13 @@ def refuse_changes(run: Run, model: str, preset: str, asked: dict[str, Any], una
     began, stored = run.description, stored_settings(run.description)
     pairs: dict[str, tuple[Any, Any]] = {"model": (began.model, model), "preset": (began.preset, preset)}
     for name in sorted(asked.keys() | began.asked.keys() | {"vectors"}):  # a file is read only if the user names it
-        pairs[name] = (stored.get(name), (unasked | asked).get(name))
+        pairs[name] = (stored.get(name, unasked.get(name)), (unasked | asked).get(name))
     if changes := [f"{name} was {before} and is now {now}" for name, (before, now) in pairs.items() if before != now]:
         raise UserError(f"{run.folder} cannot be resumed: {'; '.join(changes)}. Undo that, or pass another --out.")
 
 
 def with_budget(progress: Progress, budget: Budget, run: Run) -> Progress:
+    """A run's budget may grow, or change its unit."""
     earlier = Budget(**progress.budget) if progress.budget else None
     if earlier == budget:
         return progress

@@ -3,78 +3,81 @@
 import hashlib
 import logging
 import os
-import textwrap
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any
 
-import tensorflow as tf
+import keras
 from tqdm import tqdm
 
-from captionzoo.checkpoints.run_folder import Progress, Run
+from captionzoo.checkpoints.run_folder import Run
 from captionzoo.errors import UserError
-from captionzoo.storage import cannot_write
+from captionzoo.trainers.event_file import EventFile
+from captionzoo.trainers.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 STEPS_BETWEEN_SCALARS = 25
 
 
-class Tracker:
-    def __init__(self, run: Run, progress: Progress, spent: float, *, examples: str, wandb_project: str | None) -> None:
-        self._examples, self._logs = examples, run.logs
+class Tracker(keras.callbacks.Callback):
+    """Reports the loss, the learning rate and the speed as training goes, and each validation with its samples."""
+
+    def __init__(self, trainer: Trainer, run: Run, wandb_project: str | None = None) -> None:
+        super().__init__()
+        self._trainer = trainer
+        self._events = EventFile(run.logs)
         self._wandb = _start_wandb(run, wandb_project) if wandb_project else None
-        with self._writing():
-            self._writer = tf.summary.create_file_writer(str(run.logs))
         layout = "{percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-        self._bar = tqdm(total=1.0, initial=spent, bar_format=layout, disable=None, leave=False, smoothing=0.05)
-        self._mark = (time.monotonic(), progress.examples)
+        self._bar = tqdm(total=1.0, bar_format=layout, disable=None, leave=False, smoothing=0.05)
 
-    def step(self, progress: Progress, spent: float, learning_rate: float) -> None:
-        self._bar.update(min(spent, 1.0) - self._bar.n)
-        if progress.step % STEPS_BETWEEN_SCALARS and not progress.finished:
-            return
-        (then, examples_then), self._mark = self._mark, (time.monotonic(), progress.examples)
-        rate = (progress.examples - examples_then) / (self._mark[0] - then)
-        self._bar.set_postfix_str(f"step {progress.step}, loss {progress.loss:.3f}, {rate:,.0f} {self._examples}/s")
-        scalars = {"loss": progress.loss, "learning_rate": learning_rate, f"{self._examples}_per_second": rate}
-        self._log(progress.step, scalars)
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._bar.n = self._bar.last_print_n = self._trainer.spent()
+        self._mark = (time.monotonic(), self._trainer.progress)
 
-    def validation(self, progress: Progress, samples: list[str]) -> None:
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._bar.update(min(self._trainer.spent(), 1.0) - self._bar.n)
+        if self._trainer.progress.step % STEPS_BETWEEN_SCALARS == 0:
+            self._report_training()
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        if self._trainer.progress.finished and self._trainer.progress.step > self._mark[1].step:
+            self._report_training()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        progress = self._trainer.progress
         scalars = {name: value for name, value in progress.history[-1].items() if name.startswith("validation")}
         self._log(progress.step, scalars)
-        with self._writing(), self._writer.as_default():
-            if samples:
-                # Indented, because TensorBoard reads text as Markdown and users' words must stay text.
-                tf.summary.text("samples", textwrap.indent("\n".join(samples), "    "), step=progress.step)
-            self._writer.flush()
+        if self._trainer.samples:
+            self._events.text(progress.step, "samples", self._trainer.samples)
         figures = [
             f"{name.replace('_', ' ')} {value:.3f}" for name, value in {"loss": progress.loss, **scalars}.items()
         ]
         with tqdm.external_write_mode():
             log.info("step %d, %.0f s: %s", progress.step, progress.seconds, ", ".join(figures))
 
-    def _log(self, step: int, scalars: dict[str, float]) -> None:
-        with self._writing(), self._writer.as_default():
-            for name, value in scalars.items():
-                tf.summary.scalar(name, value, step=step)
-        if self._wandb:
-            self._wandb.log(scalars, step=step)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except tf.errors.OpError as error:
-            raise cannot_write(self._logs, error.message) from error
+    def on_train_end(self, logs: Any = None) -> None:
+        self._bar.close()
 
     def close(self) -> None:
+        """Also for a run that has failed."""
         self._bar.close()
-        with suppress(tf.errors.OpError):  # a full disk has been reported already
-            self._writer.close()
         if self._wandb:
             self._wandb.finish()
+
+    def _report_training(self) -> None:
+        trainer, examples = self._trainer, self._trainer.job.examples
+        trainer.read_losses()
+        then, earlier = self._mark
+        now, progress = self._mark = (time.monotonic(), trainer.progress)
+        rate = (progress.examples - earlier.examples) / (now - then)
+        self._bar.set_postfix_str(f"step {progress.step}, loss {progress.loss:.3f}, {rate:,.0f} {examples}/s")
+        scalars = {"loss": progress.loss, "learning_rate": trainer.learning_rate, f"{examples}_per_second": rate}
+        self._log(progress.step, scalars)
+
+    def _log(self, step: int, scalars: dict[str, float]) -> None:
+        self._events.scalars(step, scalars)
+        if self._wandb:
+            self._wandb.log(scalars, step=step)
 
 
 def _start_wandb(run: Run, project: str) -> Any:
@@ -83,7 +86,7 @@ def _start_wandb(run: Run, project: str) -> Any:
         import wandb
     except ImportError:
         raise UserError('--wandb needs its extra. In the checkout, run: pip install ".[wandb]"') from None
-    # The same id for every sitting of a run, so that a resumed one goes on in the same charts.
+    # The same id whenever the run is resumed, so that it goes on in the same charts.
     identity = hashlib.sha256(f"{run.folder.resolve()} {run.description.created}".encode()).hexdigest()[:16]
     began = run.description
     config = {"model": began.model} | began.config | began.options | began.training

@@ -1,9 +1,13 @@
 """What the loop, the decoder and the run folder may ask of a model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
+from keras.src.backend.common import global_state
+from keras.src.layers.layer import CallContext
 
 Tensor = Any
 Batch = dict[str, Tensor]
@@ -16,6 +20,7 @@ NO_SUCH_TOKEN = -4e9  # below even a banned token's logit
 class ZooModel(keras.Model):
     """A Keras model that a frozen dataclass describes completely."""
 
+    task: ClassVar[str]
     Config: ClassVar[type]
     # Each preset names fields of the model's config, of its task's options and of TrainingConfig.
     presets: ClassVar[dict[str, dict[str, Any]]]
@@ -36,6 +41,20 @@ class ZooModel(keras.Model):
         finally:
             keras.config.set_dtype_policy(previous)
         return model
+
+    @contextmanager
+    def mode(self, training: bool) -> Iterator[None]:
+        """Inside this block, dropout and batch norm follow `training` even where a method other than `call` is used."""
+        outer = global_state.get_global_attribute("current_call_ctx")
+        if outer is None:
+            self._clear_losses()
+        context = CallContext(entry_layer=None)
+        context.set_value("training", training)
+        global_state.set_global_attribute("current_call_ctx", context)
+        try:
+            yield
+        finally:
+            global_state.set_global_attribute("current_call_ctx", outer)
 
     def example_batch(self) -> Batch:
         """The smallest input that `call` accepts."""

@@ -91,7 +91,7 @@ def test_batches_are_the_same_for_any_workers_and_across_a_change_of_workers(pre
     batches = batches_of(prepared_scenes)
     with closing(Feed(batches, 17, workers)) as feed:
         for index in range(17, 25):
-            np.testing.assert_equal({name: array.numpy() for name, array in next(feed).items()}, batches.batch(index))
+            np.testing.assert_equal(next(feed), batches.batch(index))
 
 
 def test_a_feed_closes_while_a_batch_is_being_made():

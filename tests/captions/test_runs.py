@@ -3,6 +3,7 @@ import shutil
 import signal
 from dataclasses import replace
 
+import keras
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,8 +12,7 @@ import captionzoo
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.shapes import write_scenes
 from captionzoo.errors import UserError
-from captionzoo.trainers import loop
-from captionzoo.trainers.learner import Learner
+from captionzoo.trainers import trainer
 
 QUICK = {"xla": "off", "precision": "float32"}  # compiling takes longer than these runs do
 
@@ -35,19 +35,14 @@ def run_copy(scenes_run, tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{"accumulate": 2}, QUICK | {"dropout": 0.1, "optimizer": "lamb"}])
-def test_a_resumed_run_equals_an_unbroken_one(prepared_scenes, tmp_path, monkeypatch, settings):
+def test_a_resumed_run_equals_an_unbroken_one(prepared_scenes, tmp_path, settings):
     options = {"steps": 14, "settings": settings, "adjust": without_samples}
     unbroken = train(prepared_scenes, tmp_path / "unbroken", **options)
-    step = Learner.step
-
-    def interrupted_step(learner, *arguments):
-        if int(learner.optimizer.iterations) == 6:
-            signal.raise_signal(signal.SIGINT)
-        return step(learner, *arguments)
-
-    monkeypatch.setattr(Learner, "step", interrupted_step)
+    ctrl_c = keras.callbacks.LambdaCallback(
+        on_train_batch_begin=lambda at, _: at == 6 and signal.raise_signal(signal.SIGINT)
+    )
     with pytest.raises(KeyboardInterrupt):
-        train(prepared_scenes, tmp_path / "broken", **options)
+        train(prepared_scenes, tmp_path / "broken", callbacks=[ctrl_c], **options)
     assert Run(tmp_path / "broken").best_weights().keys() == Run(tmp_path / "unbroken").best_weights().keys()
     resumed = train(prepared_scenes, tmp_path / "broken", workers=1, **options)
     assert (resumed.first_step, resumed.step, resumed.loss) == (7, 14, unbroken.loss)
@@ -123,7 +118,7 @@ def test_a_budget_in_minutes_ends_on_time(prepared_scenes, tmp_path):
 
 
 def test_training_stops_early_and_keeps_the_best_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "MIN_STEPS_BETWEEN_VALIDATIONS", 1)
+    monkeypatch.setattr(trainer, "MIN_STEPS_BETWEEN_VALIDATIONS", 1)
     write_scenes(tmp_path / "few", {"train": 3, "validation": 12})
     settings = QUICK | {"patience": 2, "augment": 0}
     result = train(tmp_path / "few", tmp_path / "run", steps=400, settings=settings, adjust=without_samples)
@@ -136,7 +131,7 @@ def test_training_stops_early_and_keeps_the_best_weights(tmp_path, monkeypatch):
 
 
 def test_the_score_picks_the_best_weights_once_the_loss_stalls(prepared_scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "MIN_STEPS_BETWEEN_VALIDATIONS", 1)
+    monkeypatch.setattr(trainer, "MIN_STEPS_BETWEEN_VALIDATIONS", 1)
     scores = iter([1, 3, 2, 2])
 
     def scripted(job):

@@ -7,21 +7,18 @@ import pytest
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.batching.shares import Share
 from captionzoo.errors import UsageError
-from captionzoo.trainers.crew import assembled
-from captionzoo.trainers.replicas import Replicas
-from captionzoo.trainers.sitting import build_learner
-from captionzoo.training import plan_job
+from captionzoo.trainers.cluster import open_cluster
 
 ROUNDING = 1e-5
-IMPATIENT = "from captionzoo.trainers import crew; crew.SILENCE_SECONDS = 6\n"
+IMPATIENT = "from captionzoo.trainers import strategy_cluster; strategy_cluster.SILENCE_SECONDS = 6\n"
 KILLED_IN_STEP_6 = """
 import os, signal
-from captionzoo.trainers.replicas import Replicas
-def step(self, *given, real=Replicas.step):
-    if self.learners[0].optimizer.iterations == 5:
+from captionzoo.trainers.trainer import Trainer
+def step(self, *given, real=Trainer.train_step):
+    if self.progress.step == 5:
         os.kill(os.getpid(), signal.SIGKILL)
     return real(self, *given)
-Replicas.step = step
+Trainer.train_step = step
 """
 
 
@@ -54,7 +51,7 @@ def test_replicas_together_see_each_row_of_a_step_once(accumulate, processes, de
 def test_two_devices_match_one(start, difference, tmp_path):
     done = ending(start(tmp_path, "--devices=2", model="perceiver"))
     assert done.status == 0, done.said
-    assert "on 2 replicas" in done.said
+    assert "on 2 x CPU" in done.said
     assert difference(tmp_path) < ROUNDING
 
 
@@ -78,21 +75,9 @@ def test_two_workers_match_one_even_after_one_was_killed(isolated, start, differ
 
 
 def test_a_chief_does_not_wait_for_ever_for_a_worker_that_never_comes(isolated, start, tmp_path):
-    first = "from captionzoo.trainers import crew; crew.JOINING_SECONDS = 1"
+    first = "from captionzoo.trainers import strategy_cluster; strategy_cluster.JOINING_SECONDS = 1"
     done = ending(start(tmp_path, inside=isolated, first=first, worker=0))
     assert (done.status, "gives up unless" in done.said) == (1, True), done.said
-
-
-def test_replicas_draw_their_own_dropout_masks(data):
-    request, job = plan_job("text-cnn", data["text-cnn"], "tiny", xla="off")
-    learners = [build_learner(request, job) for _ in range(2)]
-
-    def losses():
-        return {float(learner.gradients(job.training_batches.batch(0))[1][0]) for learner in learners}
-
-    assert len(losses()) == 1
-    Replicas(learners, SimpleNamespace(ranks=range(2)), share=None)
-    assert len(losses()) == 2
 
 
 @pytest.mark.parametrize(
@@ -105,7 +90,7 @@ def test_replicas_draw_their_own_dropout_masks(data):
     ],
 )
 def test_a_wrong_cluster_is_explained_before_anything_listens(config, monkeypatch):
-    monkeypatch.delattr("captionzoo.trainers.crew._joined")
+    monkeypatch.delattr("captionzoo.trainers.strategy_cluster.joined")
     monkeypatch.setenv("TF_CONFIG", config)
-    with pytest.raises(UsageError, match="TF_CONFIG must"), assembled(None):
+    with pytest.raises(UsageError, match="TF_CONFIG must"), open_cluster(None):
         pass

@@ -24,8 +24,8 @@ def test_rectified_adam_follows_the_paper():
 
 
 def test_learning_rate_warms_up_and_decays_within_the_budget():
-    config = TrainingConfig(learning_rate=1.0, warmup=0.1)
-    assert [config.learning_rate_at(spent) for spent in (0.05, 0.1, 0.55, 1, 1.2)] == pytest.approx([0.5, 1, 0.5, 0, 0])
+    config = TrainingConfig(warmup=0.1)
+    assert [config.schedule(spent) for spent in (0.05, 0.1, 0.55, 1, 1.2)] == pytest.approx([0.5, 1, 0.5, 0, 0])
 
 
 @pytest.mark.parametrize(

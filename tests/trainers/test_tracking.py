@@ -1,22 +1,13 @@
+import logging
 import sys
 import threading
-from contextlib import closing
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from captionzoo.checkpoints.run_folder import Description, Progress, Run
 from captionzoo.errors import UserError
-from captionzoo.trainers.profiling import Profiler
-from captionzoo.trainers.tracking import Tracker
-
-
-@pytest.fixture
-def run(tmp_path):
-    run = Run(tmp_path)
-    run.begin(Description("perceiver", "tiny", "", {}, {"width": 32}, {}, {}, "", {}))
-    return run
 
 
 @pytest.fixture
@@ -37,39 +28,44 @@ def requests(monkeypatch):
         server.shutdown()
 
 
-def test_offline_tracking_stays_in_the_run_folder(run, requests, monkeypatch, tmp_path_factory, capsys):
+def with_a_sample(job):
+    return replace(job, sampler=lambda model: lambda: ["private.jpg: a *caption*"])
+
+
+def test_tensorboard_reads_the_curves_and_the_samples(quickly, tmp_path):
+    result = quickly(tmp_path, adjust=with_a_sample)
+    events = EventAccumulator(str(tmp_path / "logs")).Reload()
+    assert [(point.step, point.value) for point in events.Scalars("loss")] == [(6, pytest.approx(result.loss))]
+    assert {"validation_loss", "learning_rate", "sentences_per_second"} < set(events.Tags()["scalars"])
+    assert events.Tensors("samples")[0].tensor_proto.string_val == [b"    private.jpg: a *caption*"]
+
+
+def test_offline_tracking_stays_in_the_run_folder(quickly, tmp_path, requests, monkeypatch, tmp_path_factory, capsys):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.delenv("WANDB_ERROR_REPORTING", raising=False)
     for kind in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{kind}_DIR", str(tmp_path_factory.mktemp("wandb")))
-    progress = Progress(step=25, loss=1.375, history=[{"step": 25, "validation_loss": 2.625}])
-    with closing(Tracker(run, Progress(), 0, examples="captions", wandb_project="zoo")) as tracker:
-        tracker.step(progress, 0.5, 0.001)
-        tracker.validation(progress, ["private.jpg: a caption"])
+    quickly(tmp_path, wandb_project="zoo", adjust=with_a_sample)
     wandb = sys.modules["wandb"]
     assert not wandb.env.error_reporting_enabled()
     wandb.teardown()
 
-    [record] = run.logs.glob("wandb/offline-run-*/*.wandb")
-    assert [text in record.read_bytes() for text in (b"1.375", b"2.625", b"perceiver", b"private")] == [1, 1, 1, 0]
+    [record] = tmp_path.glob("logs/wandb/offline-run-*/*.wandb")
+    assert [text in record.read_bytes() for text in (b"validation_loss", b"text-cnn", b"private.jpg")] == [1, 1, 0]
     assert (requests, capsys.readouterr().out) == ([], "")
 
 
-def test_tracking_without_its_extra_names_the_install(run, monkeypatch):
+def test_tracking_without_its_extra_names_the_install(quickly, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
-    Tracker(run, Progress(), 0, examples="captions", wandb_project=None).close()
     with pytest.raises(UserError, match=r"\[wandb\]"):
-        Tracker(run, Progress(), 0, examples="captions", wandb_project="zoo")
+        quickly(tmp_path, wandb_project="zoo")
 
 
 @pytest.mark.parametrize(("steps", "traces", "last_line"), [(30, 1, "tensorboard --logdir"), (3, 0, "Too few steps")])
-def test_a_profile_counts_each_new_shape_as_compiling_and_leaves_a_trace(tmp_path, steps, traces, last_line):
-    with closing(Profiler(tmp_path)) as profiler:
-        for step in range(steps):
-            with profiler.phase("input"):
-                batches = [{"tokens": np.zeros(1 + step % 2)}]
-            with profiler.step(batches):
-                pass
-    assert profiler.counts == {"input": steps, "compile": 2, "step": steps - 2}
-    assert len(list(tmp_path.glob("plugins/profile/*/*.xplane.pb"))) == traces
-    assert last_line in profiler.report()
+def test_a_profile_tells_compiling_from_steps_and_leaves_a_trace(quickly, tmp_path, caplog, steps, traces, last_line):
+    with caplog.at_level(logging.INFO, "captionzoo"):
+        quickly(tmp_path, steps=steps, profile=True)
+    _, *phases, last = caplog.messages[-1].splitlines()
+    assert {line.split()[0] for line in phases} == {"input", "compile", "step", "validation", "saving"}
+    assert len(list(tmp_path.glob("logs/plugins/profile/*/*.xplane.pb"))) == traces
+    assert last_line in last

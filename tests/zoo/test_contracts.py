@@ -16,8 +16,9 @@ from captionzoo.data_pipeline.vocabulary import START
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.inference.search import CompiledSearch
 from captionzoo.trainers.config import TrainingConfig
-from captionzoo.trainers.learner import Learner
 from captionzoo.trainers.losses import next_token_loss
+from captionzoo.trainers.objectives import Supervised
+from captionzoo.trainers.replica import Replica
 from captionzoo.zoo.layers import FEW_BEAMS
 from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
 
@@ -121,7 +122,7 @@ def test_mixed_precision_stays_close_and_keeps_float32_weights(name, model, prec
 def test_one_batch_is_learned_under_xla_and_captioned_alike_alone_and_together(name):
     model = create(name)
     batch = batch_for(model, [[text] for text in TEXTS], length=8)
-    learner = Learner(model, next_token_loss, replace(TrainingConfig(), xla="on"), {})
+    learner = Replica(model, Supervised(next_token_loss, 0.1), replace(TrainingConfig(), xla="on"))
     for _ in range(120):
         learner.step([batch], 3e-3)
     search, options = CompiledSearch(model, {"fourier": batch["fourier"]}), SearchOptions(max_length=6)

@@ -29,8 +29,9 @@ from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import open_checkpoint
 from captionzoo.pretrained.subwords import Subwords
 from captionzoo.runtime.devices import fastest_precision
-from captionzoo.trainers.job import Job, Request
 from captionzoo.trainers.losses import next_token_loss
+from captionzoo.trainers.objectives import Supervised
+from captionzoo.trainers.task import Job, Request, Task, lazily
 from captionzoo.zoo.language_model import safe_precision
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ def plan(request: Request) -> Job:
         model_config=config,
         preprocessing={"writer": asdict(checkpoint.files)} | origin,
         data_fingerprint=hashlib.sha256(repr((pairs, validation)).encode()).hexdigest(),
-        loss=next_token_loss,
+        objective=Supervised(next_token_loss, request.training.label_smoothing),
         training_batches=PackedPairs(pairs, training.batch_size, training.seed),
         validation_batches=PackedPairs(validation, training.batch_size, 0) if validation else None,
         examples="posts",
@@ -185,3 +186,13 @@ def _tokenize(examples: list[Example], subwords: Subwords, selective: bool, max_
     if len(fitting) < len(pairs):
         log.warning("%d posts of over %d tokens are left out; raise max_tokens.", len(pairs) - len(fitting), max_tokens)
     return fitting
+
+
+TASK = Task(
+    "post",
+    Options,
+    plan,
+    evaluate,
+    compare=lazily("captionzoo.posts.metrics.comparison:compare_writers"),
+    serving=lazily("captionzoo.posts.serving:serving"),
+)

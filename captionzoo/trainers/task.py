@@ -1,7 +1,8 @@
-"""What a task (captioning, say) hands to the loop."""
+"""A task, such as captioning, reads the data and hands the trainer a job."""
 
 import hashlib
 import json
+import pkgutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,8 +13,8 @@ from captionzoo.trainers.config import TrainingConfig
 
 if TYPE_CHECKING:
     from captionzoo.checkpoints.run_folder import Run
-    from captionzoo.trainers.losses import Loss
-    from captionzoo.zoo.contracts import ZooModel
+    from captionzoo.trainers.objectives import Objective
+    from captionzoo.zoo.contracts import Batch, ZooModel
 
 PATH_SETTINGS = ("backbone", "vectors")
 
@@ -35,17 +36,38 @@ class Request:
 
 @dataclass(frozen=True)
 class Job:
+    """All that the trainer knows of a task."""
+
     model_config: Any
     preprocessing: dict[str, Any]
     data_fingerprint: str
-    loss: "Loss"
+    objective: "Objective"
     training_batches: Batches
     validation_batches: Batches | None
     examples: str  # what progress counts: "captions", "sentences"
     constants: dict[str, Any] = field(default_factory=dict)  # handed to the model beside every batch
+    augment: "Callable[[Batch], Batch] | None" = None  # varies a training batch on the device, in the compiled step
     initialize: "Callable[[ZooModel], None] | None" = None  # puts pretrained weights into a new model
     sampler: "Callable[[ZooModel], Callable[[], list[str]]] | None" = None  # sample outputs for TensorBoard
     scorer: "Callable[[ZooModel], Callable[[], float]] | None" = None  # higher is better; takes over from the loss
+
+
+@dataclass(frozen=True)
+class Task:
+    """How one kind of model is trained, measured and exported. A model names its task when it registers."""
+
+    name: str
+    options: type  # a dataclass of the task's own settings
+    plan: Callable[[Request], Job]
+    evaluate: Callable[..., dict[str, Any]]  # (run, data, split, reading, **options) to figures
+    compare: Callable[..., list[dict[str, Any]]] | None = None  # (runs, page, data, split, reading, **options)
+    serving: Callable[..., Any] | None = None  # (run, **search) to the TensorFlow function that is exported
+    objectives: tuple[str, ...] = ()  # that `plan` offers beside its default
+
+
+def lazily(name: str) -> Callable[..., Any]:
+    """The function "module:name", imported when it is first called."""
+    return lambda *arguments, **options: pkgutil.resolve_name(name)(*arguments, **options)
 
 
 def job_identity(request: Request, job: Job) -> str:
