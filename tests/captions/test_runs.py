@@ -39,7 +39,7 @@ def test_a_resumed_run_equals_an_unbroken_one(prepared_scenes, tmp_path, setting
     options = {"steps": 14, "settings": settings, "adjust": without_samples}
     unbroken = train(prepared_scenes, tmp_path / "unbroken", **options)
     ctrl_c = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=lambda at, _: at == 6 and signal.raise_signal(signal.SIGINT)
+        on_train_batch_begin=lambda at, logs: at == 6 and signal.raise_signal(signal.SIGINT)
     )
     with pytest.raises(KeyboardInterrupt):
         train(prepared_scenes, tmp_path / "broken", callbacks=[ctrl_c], **options)

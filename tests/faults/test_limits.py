@@ -80,7 +80,7 @@ REFUSALS = {
     f"{POST} --batch huge.csv": "50 MB",
     f"{POST} --batch briefs.csv": "10,000",
     "upload /api/caption huge.csv 5000000000": "32 MB",
-    "upload /api/meme huge.csv 100001": "0.1 MB",
+    "upload /api/post/length huge.csv 100001": "0.1 MB",
     "upload /api/caption huge.png 0": "65 megapixels",
 }
 

@@ -126,7 +126,11 @@ def test_a_loss_that_a_layer_adds_is_minimised():
 
 
 def test_an_overflow_in_float16_moves_nothing_but_the_scale():
-    student = learner("mixed_float16")
+    def huge(model, batch, training):
+        sums = Supervised(next_token_loss)(model, batch, training)
+        return sums._replace(loss=sums.loss * 2.0**100)
+
+    student = learner("mixed_float16", objective=huge)
     student.loss_scale.factor.assign(2.0**40)
     before = student.state()
     student.step([batch_of([[4, 5]])], 0.05)
