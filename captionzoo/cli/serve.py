@@ -29,13 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         posts.add_argument(option, metavar=metavar)
 
     memes = parser.add_argument_group("memes; see `captionzoo meme --help`")
-    for option, metavar in {
-        "--meme-run": "RUN",
-        "--emotion-run": "RUN",
-        "--templates": "DIR",
-        "--font": "FILE",
-    }.items():
+    for option, metavar in {"--meme-run": "RUN", "--emotion-run": "RUN", "--templates": "DIR"}.items():
         memes.add_argument(option, metavar=metavar)
+    memes.add_argument("--font", action="append", metavar="FILE")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -12,11 +12,14 @@ from captionzoo.downloads import arrived_bytes
 
 @dataclass
 class Task:
+    """What one thread is doing, and for which of the page's jobs."""
+
     job: str
     doing: str
     announced: tuple[str, float] | None = None  # the last download that it began: the model, and its megabytes
 
     def summary(self) -> dict[str, Any]:
+        """As /api/status gives it."""
         download = None
         if self.announced and (arrived := arrived_bytes(self.announced[0])) is not None:
             name, megabytes = self.announced
@@ -35,6 +38,7 @@ class Progress(logging.Handler):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Follows downloads until the block ends."""
         level = self.source.level
         self.source.setLevel(logging.INFO)
         self.source.addHandler(self)
@@ -46,6 +50,7 @@ class Progress(logging.Handler):
 
     @contextmanager
     def task(self, job: str, doing: str) -> Iterator[None]:
+        """Reports this thread as busy until the block ends."""
         self._tasks[threading.get_ident()] = Task(job, doing)
         try:
             yield
@@ -53,8 +58,10 @@ class Progress(logging.Handler):
             del self._tasks[threading.get_ident()]
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Notes a download that this thread begins."""
         if record.msg.startswith("Downloading") and (task := self._tasks.get(threading.get_ident())):
             task.announced = cast(tuple[str, float], record.args)
 
     def summaries(self) -> list[dict[str, Any]]:
+        """Every task that is under way."""
         return [task.summary() for task in list(self._tasks.values())]

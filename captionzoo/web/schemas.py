@@ -1,15 +1,17 @@
 """What requests and answers hold. No field is a path, or an address that the server would fetch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, model_validator
 
-from captionzoo.web.limits import MAX_MEMES, MAX_POSTS
+from captionzoo.errors import UsageError
+from captionzoo.web.limits import MAX_MEMES, MAX_PHOTOS, MAX_POSTS
 
 Name = Annotated[str, Field(max_length=200)]
 Text = Annotated[str, Field(max_length=20_000)]  # each job has a lower limit of its own, with a fuller message
 Texts = Annotated[list[Text], Field(max_length=100)]
 Seed = Annotated[int, Field(ge=0, lt=2**24, description="Another seed gives other results.")]
+Picture = Annotated[Base64Bytes | None, Field(description="A picture file, in base64.")]
 
 
 class Asked(BaseModel):
@@ -30,6 +32,17 @@ class Captions(BaseModel):
     candidates: list[ScoredCaption]
 
 
+class CaptionRow(Asked):
+    image: Annotated[str, Field(min_length=1, max_length=1000)]
+    """The picture's name, which is only written into the file."""
+    caption: Text
+
+
+class CaptionFileRequest(Asked):
+    rows: list[CaptionRow] = Field(max_length=MAX_PHOTOS)
+    format: Literal["csv", "zip"] = "csv"
+
+
 class LitWord(BaseModel):
     word: str
     light: list[list[float]] = Field(description="From 0 to 1, in rows of cells that cover the picture.")
@@ -38,12 +51,11 @@ class LitWord(BaseModel):
 class Looks(BaseModel):
     caption: str
     words: list[LitWord]
+    key_word: int = Field(description="The index of the meaningful word whose light varies most over the picture.")
 
 
-class PostRequest(Asked):
+class BriefRequest(Asked):
     about: Text = ""
-    picture: Base64Bytes | None = None
-    """A picture file, in base64."""
     voice: Name = ""
     platform: Name = ""
     hashtags: Texts = []
@@ -52,6 +64,18 @@ class PostRequest(Asked):
     """Links to put in the post. They are never opened."""
     entities: Texts = []
     """Names to keep word for word."""
+    leave_out: Texts = []
+    """Standing tags, from /api/settings, that this post goes without."""
+    keep_voice: bool = False
+    """Keep the voice and the standing tags, also for grave news."""
+
+
+class CheckedBrief(BaseModel):
+    warnings: list[str]
+
+
+class PostRequest(BriefRequest):
+    picture: Picture = None
     n: int = Field(3, ge=1, le=MAX_POSTS)
     seed: Seed = 0
 
@@ -65,6 +89,8 @@ class WrittenPost(BaseModel):
 
 class Posts(BaseModel):
     posts: list[WrittenPost]
+    model: str
+    overruled: bool = Field(description="Grave news got the notice voice and no standing tags. See `keep_voice`.")
 
 
 class LengthRequest(Asked):
@@ -76,6 +102,7 @@ class Length(BaseModel):
     length: int
     limit: int
     unit: str
+    problems: list[str]
 
 
 class MemeRequest(Asked):
@@ -84,6 +111,7 @@ class MemeRequest(Asked):
     """By default the classifier's."""
     exact: bool = False
     """Draw the text as it is."""
+    picture: Picture = None
     count: int = Field(6, ge=1, le=MAX_MEMES)
     seed: Seed = 0
 
@@ -92,6 +120,8 @@ class MadeMeme(BaseModel):
     emotion: str | None
     template: str
     caption: str
+    lines: list[str] = Field(description="The text in each of the template's boxes.")
+    note: str | None
     form: str
     last_resort: bool
     preview: str = Field(description="A small JPEG, as a data: URL.")
@@ -99,13 +129,22 @@ class MadeMeme(BaseModel):
 
 class Memes(BaseModel):
     memes: list[MadeMeme]
+    model: str | None
 
 
 class DrawRequest(Asked):
-    caption: Text
-    """With " | " between its lines."""
-    template: Name
+    caption: Text | Texts
+    """One text with " | " between its lines, or a list with a text for each box."""
+    template: Name = ""
+    picture: Picture = None
+    keep_case: bool = False
     format: Literal["png", "jpg", "webp", "gif"] = "png"
+
+    @model_validator(mode="after")
+    def _has_one_background(self) -> Self:
+        if bool(self.template) == (self.picture is not None):
+            raise UsageError("Give a template or a picture, and not both.")
+        return self
 
 
 class Voice(BaseModel):
@@ -119,15 +158,26 @@ class PlatformName(BaseModel):
     name: str
 
 
+class TemplateDetails(BaseModel):
+    key: str
+    name: str
+    boxes: int
+
+
 class Settings(BaseModel):
     """The first run, voice and platform are the page's defaults."""
 
     runs: list[str]
+    instructed_runs: list[str] = Field(description="The runs that take `detail` and `prompt`.")
     voices: list[Voice]
     platforms: list[PlatformName]
+    standing_tags: list[str] = Field(description="What the brand's profile adds to every post.")
     emotions: list[str]
     templates: list[str]
+    template_details: list[TemplateDetails]
+    picture_suffixes: list[str]
     max_upload_bytes: int
+    max_photos: int
 
 
 class Download(BaseModel):
@@ -142,5 +192,13 @@ class Task(BaseModel):
     download: Download | None
 
 
+class Place(BaseModel):
+    ticket: str
+    place: int
+    count: int
+
+
 class Status(BaseModel):
+    instance: str = Field(description="Changes when the server is started again.")
     tasks: list[Task]
+    waiting: list[Place]

@@ -2,6 +2,7 @@
 
 import logging
 import mimetypes
+import secrets
 import socket
 import threading
 from collections.abc import Iterator
@@ -12,7 +13,6 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
-from starlette.requests import ClientDisconnect
 
 import captionzoo
 from captionzoo.errors import UsageError, UserError
@@ -48,13 +48,14 @@ class Server:
         # Connections inherit this. Without it, an answer's body waits 40 ms for its headers to be acknowledged.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
-        self.studio, self._app = studio, Guard(_application(studio), token)
+        self.studio = studio
+        self._app = Guard(_application(studio), token)
 
     @contextmanager
     def running(self) -> Iterator[threading.Thread]:
-        """Serves from another thread until the block ends, and then answers the requests in hand."""
+        """Serves from another thread until the block ends, which cancels the requests in hand."""
         config = uvicorn.Config(self._app, lifespan="off", ws="none", log_config=None, access_log=False)
-        server = uvicorn.Server(config)
+        server = _AbruptServer(config)
         thread = threading.Thread(target=server.run, args=([self._socket],), daemon=True)
         with self.studio.progress.listening():
             thread.start()
@@ -65,6 +66,14 @@ class Server:
                 thread.join()
 
 
+class _AbruptServer(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # A post could take minutes, and the page asks again for what was cut off.
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await super().shutdown(sockets)
+
+
 def _application(studio: Studio) -> FastAPI:
     app = FastAPI(
         title="captionzoo",
@@ -72,13 +81,10 @@ def _application(studio: Studio) -> FastAPI:
         version=captionzoo.__version__,
         docs_url=None,  # both of FastAPI's viewers load scripts from other sites
         redoc_url=None,
-        exception_handlers={
-            UserError: _refuse,
-            RequestValidationError: _refuse_fields,
-            ClientDisconnect: _drop,
-        },
+        exception_handlers={UserError: _refuse, RequestValidationError: _refuse_fields},
     )
     app.state.studio = studio
+    app.state.instance = secrets.token_hex(8)
     app.include_router(api)
     app.mount("/", StaticFiles(directory=STATIC, html=True))
     return app
@@ -86,10 +92,6 @@ def _application(studio: Studio) -> FastAPI:
 
 async def _refuse(request: Request, error: UserError) -> Response:
     return refusal(503 if isinstance(error, ModelError) else 400, str(error))
-
-
-async def _drop(request: Request, error: ClientDisconnect) -> Response:
-    return refusal(400, "The client has left.")
 
 
 async def _refuse_fields(request: Request, error: RequestValidationError) -> Response:

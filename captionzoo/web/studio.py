@@ -14,11 +14,12 @@ from captionzoo.downloads import needs_download
 from captionzoo.errors import UserError, unknown_name
 from captionzoo.memes.maker import Candidate as MemeCandidate
 from captionzoo.memes.maker import MemeMaker
+from captionzoo.memes.templates import Template
 from captionzoo.posts.brief import Brief, make_brief
 from captionzoo.posts.maker import Post, PostMaker
 from captionzoo.posts.profile import Profile
 from captionzoo.posts.voices import NOTICE
-from captionzoo.web.lanes import Batcher, Lanes
+from captionzoo.web.lanes import Batcher, Lane, Lanes
 from captionzoo.web.progress import Progress
 
 if TYPE_CHECKING:
@@ -42,47 +43,51 @@ class Model(Generic[Loaded]):
     """Loads on the first call. After a failure, such as a lost connection, the next call tries again."""
 
     def __init__(self, progress: Progress, job: str, name: str, load: Callable[[], Loaded]) -> None:
-        self._loading, self._load = partial(progress.task, job, f"Loading {name}"), load
-        self._loaded: Loaded | None = None
+        self._loading = partial(progress.task, job, f"Loading {name}")
+        self._load = load
+        self.loaded: Loaded | None = None
         self._lock = threading.Lock()
 
     def __call__(self) -> Loaded:
         with self._lock:
-            if self._loaded is None:
+            if self.loaded is None:
                 try:
                     with self._loading():
-                        self._loaded = self._load()
+                        self.loaded = self._load()
                 except UserError as error:
                     raise ModelError(str(error)) from error
-            return self._loaded
+            return self.loaded
 
 
 class ServedRun:
+    """A captioner, and the threads that load it and run it on batches."""
+
     def __init__(self, run: Run, progress: Progress) -> None:
         self.run = run
         self.captioner = Model(progress, "caption", "the captioner", self._load)
+        self.loading = Lane()
         self.batcher = Batcher(self._search, CAPTION_BATCH)
-        self.loaded_size: int = run.description.preprocessing["loaded_size"]
 
     def caption(self, pixels: np.ndarray) -> str:
+        """The best caption, for a post to be written from."""
         return self.captioner().caption(pixels)
 
-    def word_lights(self, square: np.ndarray, candidate: "Candidate") -> list[tuple[str, np.ndarray]]:
+    def word_lights(self, picture: Any, candidate: "Candidate") -> list[tuple[str, np.ndarray]]:
+        """Each word of a candidate, with the parts of the picture that made it more likely."""
         from captionzoo.captions.looks import word_lights
 
-        return word_lights(self.captioner(), square, candidate)
+        return word_lights(self.captioner(), picture, candidate)
 
-    def _search(self, squares: list[np.ndarray]) -> "list[list[Candidate]]":
+    def _search(self, pictures: list[Any], **options: Any) -> "list[list[Candidate]]":
         captioner = self.captioner()
-        return captioner.search(captioner.model_inputs(squares))
+        return captioner.search(captioner.model_inputs(pictures), **options)
 
     def _load(self) -> "Captioner":
         from captionzoo.inference.captioner import Captioner
 
         captioner = Captioner.load(self.run.folder)
-        blank = captioner.model_inputs([np.zeros((self.loaded_size, self.loaded_size, 3), "uint8")])
         for size in (1, CAPTION_BATCH):
-            captioner.search(blank.repeat(size, axis=0))
+            captioner.captions(np.zeros((size, 8, 8, 3), "uint8"))
         return captioner
 
 
@@ -96,8 +101,13 @@ class Studio:
         posts: PostMaker | None = None,
         brand: Profile | None = None,
     ) -> None:
-        self.memes, self.posts, self.brand = memes or MemeMaker(), posts or PostMaker(), brand or Profile()
-        self.progress, self.lanes = Progress(), Lanes()
+        self.memes = memes or MemeMaker()
+        self.posts = posts or PostMaker()
+        self.brand = brand or Profile()
+        self.progress = Progress()
+        self.lanes = Lanes()
+        self.post_model_name = _model_name(self.posts.model or self.posts.run)
+        self.meme_model_name = _model_name(self.memes.run)
         self.runs: dict[str, ServedRun] = {}
         folders = list(dict.fromkeys([*runs, BUNDLED]))
         for folder in folders:
@@ -114,23 +124,29 @@ class Studio:
         self.describer: Model = model("post", "the model that reads photos", lambda: self.posts.describer)
         for folder, served in zip(folders, self.runs.values(), strict=True):
             if str(folder) == self.posts.describer_name:  # one copy serves both jobs
-                self.describer, self.posts.describer = served.captioner, served.caption
+                self.describer = served.captioner
+                self.posts.describer = served.caption
         self.post_writer = model("post", "the writer", lambda: self.posts.writer)
 
     def find_run(self, name: str | None) -> ServedRun:
+        """A run by the name that /api/settings gives it; by default the first."""
         name = name or next(iter(self.runs))
         if name not in self.runs:
             raise unknown_name("run", name, self.runs)
         return self.runs[name]
 
-    def make_memes(self, text: str, emotion: str | None, exact: bool, **choices: Any) -> list[MemeCandidate]:
-        if not emotion:
+    def make_memes(
+        self, text: str, emotion: str | None, exact: bool, template: Template | None, **choices: Any
+    ) -> list[MemeCandidate]:
+        """Loads the models that this request needs, and makes its memes."""
+        if not emotion and not (exact and template):
             self.classifier()
         if not exact:
             self.meme_writer()
-        return self.memes.make(text, emotion=emotion, exact=exact, **choices)
+        return self.memes.make(text, emotion=emotion, exact=exact, template=template, **choices)
 
     def write_posts(self, brief: Brief, pixels: np.ndarray | None, n: int, seed: int) -> list[Post]:
+        """Loads the models that this brief needs, and writes its posts."""
         if pixels is not None:
             self.describer()
         self.post_writer()
@@ -157,3 +173,8 @@ class Studio:
     def _write_sample(self) -> None:
         """A local writer compiles during its first post."""
         self.write_posts(make_brief(SAMPLE_SENTENCE, NOTICE), np.zeros((64, 64, 3), "uint8"), n=1, seed=0)
+
+
+def _model_name(source: str | Path | None) -> str:
+    """The last part of a name or folder, so that no path reaches the page."""
+    return Path(source).absolute().name if source else BUNDLED

@@ -18,31 +18,25 @@ from captionzoo.web.studio import Studio
 
 HERE = Path(__file__).parent
 WIDTH, HEIGHT, MARGIN = 375, 494, 10  # of a phone, so that the text can be read with three pictures in a row
-HIDE = "(parts) => parts.forEach((each) => (each.hidden = true))"
 
 
 def caption(page: Page) -> tuple[Locator, Locator]:
     page.get_by_label("Choose photos").set_input_files(HERE / "chelsea.jpg")
-    return page.locator(".photo"), page.locator(".candidates label").first
+    return page.locator(".photo"), page.locator(".photo .copy")
 
 
 def post(page: Page) -> tuple[Locator, Locator]:
     page.get_by_label("What is it about?").fill("Our autumn blend is back on Friday, $4.50 a cup")
     page.get_by_label("Add a photo").set_input_files(HERE / "coffee.jpg")
-    expect(page.locator(".attached")).to_be_visible()
     page.get_by_label("Hashtags").fill("#coffee")
     page.get_by_role("button", name="Write posts").click()
-    # The brief and its posts do not fit on one screen, so the settings between them are left out.
-    page.locator("[data-job=post] form > :nth-child(n + 4)").evaluate_all(HIDE)
-    return page.locator(".columns"), page.locator(".count", has_text="of").first
+    return page.locator(".round"), page.locator(".count", has_text="of").first
 
 
 def meme(page: Page) -> tuple[Locator, Locator]:
     page.get_by_label("Your sentence").fill("I don't understand physics")
     page.get_by_role("button", name="Make memes").click()
-    page.locator(".sentence > :nth-child(n + 2)").evaluate_all(HIDE)
-    page.locator(".sheet").evaluate("(sheet) => sheet.style.gridTemplateColumns = '1fr 1fr'")
-    return page.locator(".sentence"), page.locator(".editor img[src]")
+    return page.locator(".sheet"), page.locator(".editor > img[src^=blob]")
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 import json
+import select
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -21,12 +23,17 @@ DRAFTS = [
 class Completions(BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.asked.set()
-        self.server.may_answer.wait(30)
-        choices = [{"message": {"content": text}, "finish_reason": "stop"} for text in DRAFTS * 4]
+        self.server.asked.release()
+        while not self.server.may_answer.is_set():
+            if select.select([self.connection], [], [], 0.02)[0]:
+                self.server.hung_up.release()
+                return
+        choices = [{"message": {"content": text}, "finish_reason": self.server.ending} for text in DRAFTS * 4]
         self.send_response(self.server.status)
+        self.send_header("Retry-After", 0)
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": choices}).encode())
+        answer = json.dumps({"choices": choices}) if self.server.status == 200 else "<html><h1>Error</h1></html>"
+        self.wfile.write(answer.encode())
 
     def log_message(self, *_):
         pass
@@ -34,14 +41,38 @@ class Completions(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="session")
 def endpoint():
-    """A chat server that always writes the same drafts. Clear `may_answer` to make it slow."""
+    """A chat server that always writes the same drafts."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Completions) as server:
-        server.url, server.status = f"http://127.0.0.1:{server.server_port}/v1", 200
-        server.asked, server.may_answer = threading.Event(), threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        server.status = 200
+        server.ending = "stop"
+        server.asked = threading.Semaphore(0)
+        server.may_answer = threading.Event()
         server.may_answer.set()
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def hanging(endpoint):
+    """Makes the endpoint silent until `may_answer` is set. `asked` and `hung_up` count what its clients do."""
+    endpoint.asked = threading.Semaphore(0)
+    endpoint.hung_up = threading.Semaphore(0)
+    endpoint.may_answer.clear()
+    yield
+    endpoint.may_answer.set()
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait_for(condition):
+        deadline = time.monotonic() + 20
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait_for
 
 
 @pytest.fixture(scope="session")

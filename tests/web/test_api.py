@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -15,6 +16,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import httpx2
 import pytest
@@ -24,6 +26,7 @@ from captionzoo.cli.main import main
 from captionzoo.errors import UserError
 from captionzoo.posts.maker import PostMaker
 from captionzoo.posts.profile import Profile
+from captionzoo.web import guard, routes, uploads
 from captionzoo.web.lanes import Batcher
 from captionzoo.web.limits import MAX_UPLOAD_BYTES, QUEUES
 from captionzoo.web.progress import Progress
@@ -40,6 +43,10 @@ def png(size):
     return encoded.getvalue()
 
 
+def zip_of(*names):
+    return {"rows": [{"image": name, "caption": "A cat."} for name in names], "format": "zip"}
+
+
 def begin_upload(client, path, length):
     """Sends a request's headers and none of its body."""
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=10)
@@ -47,20 +54,13 @@ def begin_upload(client, path, length):
     return connection
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def test_concurrent_clients_get_their_own_captions_and_a_bad_upload_spoils_none(client, studio, scenes):
-    uploads = [path.read_bytes() for path in sorted(scenes.glob("test-*.png"))]
+    files = [path.read_bytes() for path in sorted(scenes.glob("test-*.png"))]
     captioner = studio.find_run(None).captioner()
-    expected = [captioner.candidates([upload])[0][0] for upload in uploads]
+    expected = [captioner.candidates([upload])[0][0] for upload in files]
     assert len({round(best.score, 4) for best in expected}) > 8
     with ThreadPoolExecutor(17) as pool:
-        bad, *answers = pool.map(lambda upload: client.post("/api/caption", content=upload), [b"<html>", *uploads])
+        bad, *answers = pool.map(lambda upload: client.post("/api/caption", content=upload), [b"<html>", *files])
     assert bad.status_code == 400
     for answer, best in zip(answers, expected, strict=True):
         assert answer.json()["candidates"][0] == {"caption": best.text, "score": pytest.approx(best.score, abs=1e-5)}
@@ -85,13 +85,29 @@ def test_what_arrives_during_a_batch_makes_the_next_and_a_failure_ends_only_its_
     assert isinstance(failing.exception(), ZeroDivisionError)
 
 
-def test_a_slow_post_holds_up_no_caption_and_shows_in_the_status(client, endpoint, photo):
-    endpoint.asked.clear()
-    endpoint.may_answer.clear()
+def test_a_batch_holds_one_kind_of_options_and_nothing_that_was_cancelled():
+    batches = []
+    go_on = threading.Event()
+
+    def note(items, **options):
+        go_on.wait(10)
+        batches.append((items, options))
+        return items
+
+    batcher = Batcher(note, size=4)
+    batcher.submit(0, detail="first")
+    answers = [batcher.submit(number, detail=["long", "short"][number % 2]) for number in range(1, 6)]
+    assert answers.pop(2).cancel()
+    go_on.set()
+    assert [answer.result(10) for answer in answers] == [1, 2, 4, 5]
+    assert batches[1:] == [([1, 5], {"detail": "short"}), ([2, 4], {"detail": "long"})]
+
+
+def test_a_slow_post_holds_up_no_caption_and_shows_in_the_status(client, endpoint, hanging, photo):
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(client.post, "/api/post", json=BRIEF)
         try:
-            assert endpoint.asked.wait(30)
+            assert endpoint.asked.acquire(timeout=30)
             assert client.post("/api/caption", content=photo.read_bytes()).status_code == 200
             assert client.get("/api/status").json()["tasks"] == [{"job": "post", "doing": "Writing", "download": None}]
             assert not writing.done()
@@ -147,7 +163,14 @@ def test_a_model_loads_once_and_is_tried_again_after_a_failure():
         ("post", BRIEF | {"n": 99}, 422, "n: "),
         ("post", b"{", 422, "JSON object"),
         ("meme", {"text": " "}, 400, "empty"),
-        ("meme", {"text": "a" * 200_000}, 413, "at most 0.1 MB"),
+        ("post/length", {"text": "a" * 200_000}, 413, "at most 0.1 MB"),
+        ("post/check", BRIEF | {"platform": "threads", "hashtags": ["a, b"]}, 400, "Threads takes 1"),
+        ("meme", {"text": "hello", "picture": "photo.jpg"}, 400, "not a picture"),
+        ("meme/draw", {"caption": "hello"}, 400, "a template or a picture"),
+        ("caption/file", zip_of("../a.jpg"), 400, "cannot be a file's name"),
+        ("caption/file", zip_of("C:\\a.jpg"), 400, "cannot be a file's name"),
+        ("caption/file", zip_of("/a.jpg"), 400, "cannot be a file's name"),
+        ("caption/file", zip_of("a.jpg", "A.JPG"), 400, "would share"),
         ("meme/draw", {"caption": "hello", "template": "../party"}, 400, "Unknown template"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -167,18 +190,71 @@ def test_a_large_upload_is_refused_before_it_is_sent_and_also_without_a_stated_l
     with begin_upload(client, "/api/caption", MAX_UPLOAD_BYTES + 1) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     assert client.post("/api/caption", content=iter([bytes(10**6)] * 33)).status_code == 413
-    assert client.post("/api/meme", content=iter([bytes(200_000)])).status_code == 413
+    assert client.post("/api/post/length", content=iter([bytes(200_000)])).status_code == 413
 
 
-def test_a_full_queue_refuses_at_once_and_frees_the_places_of_clients_that_left(client, photo, caplog):
-    with ExitStack() as uploads:
+def test_a_full_queue_refuses_at_once_and_frees_the_places_of_clients_that_left(client, photo, caplog, eventually):
+    with ExitStack() as opened:
         for _ in range(QUEUES["/api/looks"]):
-            uploads.enter_context(begin_upload(client, "/api/looks", 100))
+            opened.enter_context(begin_upload(client, "/api/looks", 100))
         eventually(lambda: client.post("/api/looks").status_code == 429)
         assert client.post("/api/looks").headers["Retry-After"] == "1"
         assert client.post("/api/preview", content=photo.read_bytes()).status_code == 200
     eventually(lambda: client.post("/api/looks").status_code == 400)
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
+
+
+def test_uploads_that_stall_or_trickle_are_timed_out_and_free_their_places(client, monkeypatch):
+    monkeypatch.setattr(guard, "STALL_SECONDS", 0.3)
+    with ExitStack() as opened:
+        stalled = [opened.enter_context(begin_upload(client, "/api/post", 1000)) for _ in range(QUEUES["/api/post"])]
+        while not select.select(stalled[:1], [], [], 0.05)[0]:
+            stalled[0].send(b" ")
+        assert [connection.recv(12) for connection in stalled] == [b"HTTP/1.1 408"] * len(stalled)
+        assert client.post("/api/post", json=BRIEF).status_code == 200
+
+
+def test_large_pictures_are_decoded_one_at_a_time(client, monkeypatch):
+    at_work = []
+    counts = []
+
+    def counting(*arguments, real=routes.load_reduced):
+        at_work.append(1)
+        time.sleep(0.05)
+        counts.append(len(at_work))
+        at_work.pop()
+        return real(*arguments)
+
+    monkeypatch.setattr(routes, "load_reduced", counting)
+    monkeypatch.setattr(uploads, "LARGE_PIXELS", 99)
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: client.post("/api/preview", content=png((10, 10))).status_code, range(4))
+    assert (list(answers), counts) == ([200] * 4, [1] * 4)
+
+
+def test_no_upload_or_result_is_written_to_a_file(client, photo):
+    picture = base64.b64encode(photo.read_bytes()).decode()
+    asks = [
+        partial(client.post, "/api/preview", content=photo.read_bytes()),
+        partial(client.post, "/api/caption", content=photo.read_bytes()),
+        partial(client.post, "/api/caption/file", json=zip_of("a.jpg")),
+        partial(client.post, "/api/post", json=BRIEF | {"picture": picture}),
+        partial(client.post, "/api/meme", json={"text": "The bus is late", "picture": picture}),
+        partial(client.post, "/api/meme/draw", json={"caption": ["a", "b"], "picture": picture, "format": "gif"}),
+    ]
+    for ask in asks:
+        ask().raise_for_status()  # a model's first use fills its cache
+    written = []
+    watching = [True]  # an audit hook cannot be removed
+
+    def note_writing(event, details):
+        if watching and event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR):
+            written.append(details[0])
+
+    sys.addaudithook(note_writing)
+    statuses = {ask().status_code for ask in asks}
+    watching.clear()
+    assert (statuses, written) == ({200}, [])
 
 
 @pytest.mark.parametrize(
@@ -245,7 +321,7 @@ def test_serve_starts_quietly_and_stops_at_once_on_ctrl_c(tmp_path):
 
 def test_every_route_is_described_and_limited_and_the_page_names_no_other_site(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert {path for path, methods in paths.items() if "post" in methods} == set(QUEUES)
+    assert {path for path, methods in paths.items() if "post" in methods} <= set(QUEUES) <= set(paths)
     assert all(method["description"] for methods in paths.values() for method in methods.values())
     assert "default-src 'self'" in client.get("/").headers["Content-Security-Policy"]
     for file in STATIC.iterdir():

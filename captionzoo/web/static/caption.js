@@ -1,107 +1,148 @@
-// A card for each photo, with its candidates and where the model looked.
+// The Caption screen: a card for each photo, and ways to take the captions away.
 
-import { json, picture, settings } from "./api.js";
-import { Activity, copies, fromTemplate, latest, offer, showPicture } from "./parts.js";
+import { blob, server, settings } from "./api.js";
+import { isLitter, mayBePicture } from "./files.js";
+import { copies, counted, download, fillSelect, keptForm, setText } from "./parts.js";
+import { Photo } from "./photo.js";
+import * as store from "./store.js";
+import { Queue } from "./work.js";
 
-const AT_ONCE = 4; // a browser opens six connections to a server, and the rest of the page needs some
-const DARKEST = 0.8;
+const byName = new Intl.Collator("en", { numeric: true }).compare;
 
-export function startCaption(section) {
-  const run = section.querySelector("[name=run]");
-  run.append(...settings.runs.map((name) => new Option(name)));
-  run.parentElement.hidden = settings.runs.length < 2;
-  const cards = new Set();
-  const waiting = [];
-  let busy = 0;
+export async function startCaption(section) {
+  const find = (selector) => section.querySelector(selector);
+  const form = find("form");
+  const fields = form.elements;
+  const values = await keptForm(form, "caption/form");
+  let photos = [];
+  let copying = Promise.resolve();
 
-  function caption(...more) {
-    waiting.push(...more);
-    while (busy < AT_ONCE && waiting.length) {
-      const card = waiting.shift();
-      if (!cards.has(card)) continue;
-      busy++;
-      card.caption().finally(() => {
-        busy--;
-        caption();
-      });
-    }
+  // What the cards ask of their screen.
+  const screen = {
+    queue: new Queue(2, showSummary),
+    source() {
+      const run = fields.run.value;
+      if (!settings.instructed_runs.includes(run)) return { run };
+      const prompt = fields.prompt.value.trim();
+      return prompt ? { run, prompt } : { run, detail: fields.detail.value };
+    },
+    // The prefix and suffix are added on the way out, so that changing one needs no model and spoils no edit.
+    affixes: () => [fields.prefix.value.trim(), fields.suffix.value.trim()],
+    changed: () => screen.queue.advance(),
+    // A model that cannot be loaded would fail the rest too, each after a download of its own.
+    modelFailed: (message) => photos.filter((photo) => photo.isWaiting).forEach((photo) => photo.work.end(message)),
+    removed: (photo) => (photos = photos.filter((each) => each !== photo)),
+  };
+
+  function showSettings() {
+    fillSelect(fields.run, settings.runs.map((name) => ({ key: name, name })), values.run);
+    fields.detail.value = values.detail ?? "short";
+    fields.run.parentElement.hidden = settings.runs.length < 2;
+    showOptions();
   }
 
-  run.onchange = () => caption(...cards);
-  return (files) => {
-    const added = files.map((file) => new Card(file, run));
-    for (const card of added) {
-      cards.add(card);
-      card.find(".remove").onclick = () => {
-        cards.delete(card);
-        URL.revokeObjectURL(card.find("img").src);
-        card.element.remove();
-        section.querySelector("input[type=file]").focus({ preventScroll: true });
-      };
+  function showOptions() {
+    const isInstructed = settings.instructed_runs.includes(fields.run.value);
+    for (const field of [fields.detail, fields.prompt]) field.parentElement.hidden = !isInstructed;
+    fields.detail.disabled = Boolean(fields.prompt.value.trim());
+  }
+
+  function showSummary() {
+    const waiting = photos.filter((photo) => photo.isWaiting).length;
+    const stopped = photos.filter((photo) => photo.isStopped).length;
+    const done = photos.length - waiting - stopped;
+    const counts = [`${done.toLocaleString("en")} of ${counted(photos.length, "photo")} done`, waiting && `${waiting} waiting`, stopped && `${stopped} stopped`];
+    find(".summary").hidden = !photos.length;
+    setText(find(".summary .counts"), counts.filter(Boolean).join(" · "));
+    Object.assign(find(".summary progress"), { hidden: !waiting, max: photos.length || 1, value: done + stopped });
+    find(".cancel-all").hidden = !waiting;
+    find(".retry-all").hidden = !stopped;
+    for (const button of find(".exports").children) button.disabled = !photos.some((photo) => photo.text.trim());
+  }
+
+  function tell(...notes) {
+    find(".note").textContent = notes.filter(Boolean).join(" ");
+  }
+
+  function take(files) {
+    const visible = files.filter((each) => !isLitter(each));
+    const pictures = visible.filter(mayBePicture).sort((one, other) => byName(one.name, other.name));
+    const known = new Map(photos.map((photo) => [photo.record.fingerprint, photo]));
+    const fresh = pictures.filter((each) => !known.has(fingerprint(each)));
+    if (photos.length + fresh.length > settings.max_photos) {
+      return tell(`The page holds ${counted(settings.max_photos, "photo")}, so none was added. For more, use “captionzoo caption FOLDER”.`);
     }
-    section.querySelector(".photos").prepend(...added.map((card) => card.element));
-    caption(...added);
+    const names = new Set(photos.map((photo) => photo.record.name.toLowerCase()));
+    const first = (photos[0]?.record.order ?? 0) - fresh.length;
+    const added = fresh.map((each, index) =>
+      Photo.create(screen, { name: unusedName(each.name, names), fingerprint: fingerprint(each), order: first + index }));
+    for (const photo of added) known.set(photo.record.fingerprint, photo);
+    photos = [...added, ...photos];
+    find(".photos").prepend(...added.map((photo) => photo.element));
+    for (const each of pictures) {
+      const photo = known.get(fingerprint(each));
+      photo.offer(each.file);
+      copying = copying.then(() => photo.keepFile()); // in turn, or a folder would be in memory all at once
+    }
+    tell(
+      !pictures.length && "There are no photos in that folder.",
+      visible.length > pictures.length && `Passed over ${counted(visible.length - pictures.length, "other file")}.`,
+      pictures.length > fresh.length && `Here already: ${counted(pictures.length - fresh.length, "photo")}.`,
+    );
+  }
+
+  function rows() {
+    const captioned = photos.filter((photo) => photo.text.trim());
+    const missing = photos.length - captioned.length;
+    tell(missing && `Left out for want of a caption: ${counted(missing, "photo")}.`);
+    return captioned.map((photo) => ({ image: photo.record.name, caption: photo.wholeText }));
+  }
+
+  copies(find(".copy-all"), () => rows().map(({ image, caption }) => `${image}: ${caption.replace(/\s+/g, " ")}`).join("\n"));
+  for (const button of section.querySelectorAll("[data-format]")) {
+    const { format } = button.dataset;
+    button.onclick = () =>
+      blob("caption/file", { rows: rows(), format }).then((file) => download(file, `captions.${format}`), (error) => tell(error.message));
+  }
+  find(".cancel-all").onclick = () => photos.filter((photo) => photo.isWaiting).forEach((photo) => photo.work.cancel());
+  find(".retry-all").onclick = () => photos.filter((photo) => photo.isStopped).forEach((photo) => photo.work.start());
+  form.onsubmit = (event) => event.preventDefault();
+  form.onchange = ({ target }) => {
+    showOptions();
+    if (![fields.prefix, fields.suffix].includes(target)) photos.forEach((photo) => photo.ask());
+  };
+  for (const field of [fields.prefix, fields.suffix]) field.oninput = () => photos.forEach((photo) => photo.showAffixes());
+  server.addEventListener("settings", showSettings);
+  addEventListener("beforeunload", (event) => {
+    if (photos.some((photo) => photo.file && !photo.isStopped)) event.preventDefault(); // not yet in the store
+  });
+
+  showSettings();
+  find("details").open = Boolean(values.prefix || values.suffix || values.prompt);
+  const records = (await store.getAll("caption/photo/")).sort((one, other) => one.order - other.order);
+  photos = records.map((record) => new Photo(screen, record));
+  find(".photos").append(...photos.map((photo) => photo.element));
+  showSummary();
+
+  return {
+    take,
+    clear() {
+      photos.splice(0).forEach((photo) => photo.discard());
+      form.reset();
+      tell();
+      showSettings();
+    },
   };
 }
 
-class Card {
-  constructor(file, run) {
-    this.file = file;
-    this.element = fromTemplate("photo").firstElementChild;
-    this.find = (selector) => this.element.querySelector(selector);
-    this.find("h2").textContent = file.name;
-    this.activity = new Activity(this.find(".activity"), "caption");
-    this.caption = latest(() => this.activity.during("Captioning", () => this.fetchCaptions(run.value)));
-    copies(this.find(".copy"), () => this.chosen.caption);
-    const look = this.find(".look");
-    look.onclick = () => {
-      if (this.find(".looks").hidden) this.activity.during("Hiding each part of the photo in turn", () => this.fetchLooks(), look);
-      else this.choose(this.chosen);
-    };
-  }
+function fingerprint({ name, file }) {
+  return `${file.size} ${file.lastModified} ${name}`;
+}
 
-  async fetchCaptions(run) {
-    this.find(".candidates").replaceChildren();
-    this.find(".actions").hidden = true;
-    this.choose(null);
-    if (this.find(".frame").hidden) {
-      // The server's copy, since browsers cannot show every format that it reads.
-      showPicture(this.find("img"), await picture("preview", this.file));
-      this.find(".frame").hidden = false;
-    }
-    const { candidates } = await json(`caption?${new URLSearchParams({ run })}`, this.file);
-    const texts = candidates.map(({ caption }) => caption);
-    offer(this.find(".candidates"), texts, (candidate) => this.choose({ run, candidate, caption: texts[candidate] }));
-    this.find(".actions").hidden = false;
-  }
-
-  choose(chosen) {
-    this.chosen = chosen;
-    this.find("img").alt = chosen?.caption ?? "";
-    this.showLooks(false);
-    this.shade([[1]]);
-  }
-
-  async fetchLooks() {
-    const asked = this.chosen;
-    const { run, candidate } = asked;
-    const { words } = await json(`looks?${new URLSearchParams({ run, candidate })}`, this.file);
-    if (asked !== this.chosen) return;
-    const brightness = words.map(({ light }) => light.flat().reduce((sum, cell) => sum + cell));
-    const brightest = brightness.indexOf(Math.max(...brightness));
-    offer(this.find(".looks .chips"), words.map(({ word }) => word), (index) => this.shade(words[index].light), brightest);
-    this.showLooks(true);
-  }
-
-  showLooks(shown) {
-    this.find(".looks").hidden = !shown;
-    this.find(".look").ariaExpanded = String(shown);
-  }
-
-  // One pixel for each cell. The browser smooths them as it stretches the canvas over the photo.
-  shade(light) {
-    const canvas = Object.assign(this.find("canvas"), { width: light.length, height: light.length });
-    const pixels = light.flat().flatMap((cell) => [0, 0, 0, 255 * DARKEST * (1 - cell)]);
-    canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), light.length), 0, 0);
-  }
+// Every pasted photo is called image.png, and a table needs a name for each. The name is added to `used`.
+function unusedName(name, used) {
+  let unused = name;
+  for (let number = 2; used.has(unused.toLowerCase()); number++) unused = name.replace(/(\.[^./]*)?$/, ` (${number})$1`);
+  used.add(unused.toLowerCase());
+  return unused;
 }

@@ -1,25 +1,43 @@
-// Pieces that the three jobs share. Text from users and models only ever reaches the page as text, never as HTML.
+// Pieces that the three screens share. Text from users and models only ever reaches the page as text, never as HTML.
 
-import { json } from "./api.js";
-
-const POLL_MILLISECONDS = 600;
+import * as store from "./store.js";
 
 export function fromTemplate(id) {
   return document.querySelector(`template#${id}`).content.cloneNode(true);
 }
 
-let groups = 0;
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
 
-// Fills `holder` with radio buttons. `picked` gets the index of the first one, and then of each that is picked.
-export function offer(holder, texts, picked, first = 0) {
-  const name = `choice-${groups++}`;
-  holder.replaceChildren(...texts.map((text, index) => {
-    const choice = fromTemplate("choice");
-    choice.querySelector("span").textContent = text;
-    Object.assign(choice.querySelector("input"), { name, checked: index === first, onchange: () => picked(index) });
-    return choice;
-  }));
-  if (texts.length) picked(first);
+// Writing the same text again would make a screen reader repeat it, and move a field's caret.
+export function setText(target, text) {
+  const property = target.matches("input, textarea") ? "value" : "textContent";
+  if (target[property] !== text) target[property] = text;
+}
+
+export function capitalised(text) {
+  return text[0].toUpperCase() + text.slice(1);
+}
+
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function listItems(texts) {
+  return texts.map((textContent) => element("li", { textContent }));
+}
+
+// A radio button or a checkbox, inside its label.
+export function choice(input, ...content) {
+  return element("label", {}, element("input", { type: "radio", ...input }), ...content);
+}
+
+// Keeps `wanted` picked if it is among the options, and otherwise picks the first.
+export function fillSelect(select, options, wanted) {
+  select.replaceChildren(...options.map(({ key, name }) => new Option(name, key, false, key === wanted)));
 }
 
 export function showPicture(image, blob) {
@@ -27,17 +45,54 @@ export function showPicture(image, blob) {
   image.src = URL.createObjectURL(blob);
 }
 
+export function dataUrl(blob) {
+  return new Promise((resolve) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result);
+    reader.readAsDataURL(blob);
+  });
+}
+
+export function download(blob, name) {
+  const link = element("a", { href: URL.createObjectURL(blob), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
 export function copies(button, text) {
+  const label = button.textContent;
   button.onclick = async () => {
     try {
       await navigator.clipboard.writeText(text());
     } catch {
-      // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
-      return prompt("Copy this:", text());
+      // Browsers keep that clipboard from pages that come over plain HTTP from another machine.
+      const source = element("textarea", { value: text(), className: "unseen" });
+      button.after(source);
+      source.select();
+      document.execCommand("copy");
+      source.remove();
+      button.focus();
     }
     button.textContent = "Copied";
-    setTimeout(() => (button.textContent = "Copy"), 1500);
+    setTimeout(() => (button.textContent = label), 1500);
   };
+}
+
+const arrivals = new WeakMap();
+const watcher = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter(({ isIntersecting }) => isIntersecting)) {
+      watcher.unobserve(target);
+      arrivals.get(target)();
+    }
+  },
+  { rootMargin: "400px" },
+);
+
+// Calls `arrived` once, when `target` is about to be scrolled to.
+export function whenNear(target, arrived) {
+  arrivals.set(target, arrived);
+  watcher.observe(target);
 }
 
 // Wraps an async function so that calls never overlap, and the last one always runs.
@@ -60,71 +115,53 @@ export function latest(work) {
   };
 }
 
-// Gives a function that adds a seed to a request, and counts it up while the same is asked again.
-export function seeder() {
-  let previous = "";
-  let seed = 0;
-  return (request) => {
-    const text = JSON.stringify(request);
-    seed = text === previous ? seed + 1 : 0;
-    previous = text;
-    return { ...request, seed };
-  };
+// Fills a form's named controls from the store, and stores each change. `values` also holds a choice that this server
+// does not offer, so that the choice is back when the server does.
+export async function keptForm(form, key) {
+  const values = (await store.get(key)) ?? {};
+  for (const control of form.querySelectorAll("input[name], textarea[name]")) {
+    if (control.name in values) control[control.type === "checkbox" ? "checked" : "value"] = values[control.name];
+  }
+  form.addEventListener("input", ({ target }) => {
+    if (!target.name) return;
+    values[target.name] = target.type === "checkbox" ? target.checked : target.value;
+    store.put(key, values);
+  });
+  form.addEventListener("reset", () => Object.keys(values).forEach((name) => delete values[name]));
+  return values;
 }
 
-// Shows what the server is doing for a job while `during` runs, and afterwards what went wrong.
-export class Activity {
-  constructor(holder, job) {
-    holder.append(fromTemplate("activity"));
-    this.job = job;
-    this.find = (selector) => holder.querySelector(selector);
-  }
-
-  // `button` takes no presses meanwhile. It is not disabled, since that would drop the keyboard's focus.
-  async during(doing, work, button) {
-    if (button?.ariaDisabled === "true") return;
-    button?.setAttribute("aria-disabled", "true");
-    this.fail("");
-    this.show(doing, "");
-    this.find(".working").hidden = false;
-    const started = Date.now();
-    let finished = false;
-    const poll = async () => {
-      const status = finished ? null : await json("status").catch(() => null);
-      if (finished) return;
-      this.report(status?.tasks.find((task) => task.job === this.job), doing, Date.now() - started);
-      setTimeout(poll, POLL_MILLISECONDS);
+// A card that is stored under `key`. Subclasses give it a `work`, and `removed` is told when it has gone.
+export class Card {
+  constructor(template, key, record, removed) {
+    Object.assign(this, { key, record, element: fromTemplate(template).firstElementChild });
+    this.find = (selector) => this.element.querySelector(selector);
+    this.find(".remove").onclick = () => {
+      const neighbour = this.element.nextElementSibling ?? this.element.previousElementSibling;
+      this.discard();
+      store.removeAll(key);
+      removed(this);
+      neighbour?.querySelector(".remove").focus({ preventScroll: true });
     };
-    setTimeout(poll, POLL_MILLISECONDS);
-    try {
-      await work();
-    } catch (error) {
-      this.fail(error.message);
-    }
-    finished = true;
-    this.find(".working").hidden = true;
-    button?.removeAttribute("aria-disabled");
   }
 
-  fail(message) {
-    this.find(".problem").textContent = message;
+  save() {
+    if (!this.isDiscarded) store.put(this.key, this.record);
   }
 
-  report(task, doing, milliseconds) {
-    if (task?.download) {
-      const { name, arrived_bytes: arrived, total_bytes: total } = task.download;
-      const figure = `${Math.round(arrived / 1e6)} of ${Math.round(total / 1e6)} MB`;
-      this.show(`Downloading ${name}, once`, figure, arrived / total);
-    } else {
-      this.show(task?.doing ?? doing, `${Math.round(milliseconds / 1000)} s`);
-    }
+  discard() {
+    this.isDiscarded = true;
+    this.work.halt();
+    this.element.remove();
   }
+}
 
-  show(doing, figure, share) {
-    const status = this.find("[role=status]");
-    if (status.textContent !== `${doing}…`) status.textContent = `${doing}…`; // or a screen reader repeats it
-    this.find(".figure").textContent = figure;
-    if (share >= 0) this.find("progress").value = share;
-    else this.find("progress").removeAttribute("value");
-  }
+// The seed that gives something new, where `records` may hold the same request with earlier seeds.
+export function nextSeed(records, request) {
+  const seeds = records.filter((record) => isSame(record.request, request)).map(({ seed }) => seed);
+  return Math.max(-1, ...seeds) + 1;
+}
+
+export function isSame(one, other) {
+  return JSON.stringify(one) === JSON.stringify(other);
 }
