@@ -89,6 +89,7 @@ def train(
         _check_addresses(input_service)
     backend()  # says what is missing, before Keras fails on it
     from captionzoo.trainers.callbacks import Checkpointer, EarlyStopping
+    from captionzoo.trainers.device_input import augmenting_on_device
     from captionzoo.trainers.profiling import Profiler
     from captionzoo.trainers.tracking import Tracker
     from captionzoo.trainers.trainer import Trainer, shared_progress
@@ -111,6 +112,7 @@ def train(
             log.info("%s has already finished, at step %d. A larger budget would go on.", run.folder, progress.step)
         else:
             opened.enter_context(_explaining_full_memory())
+            job = augmenting_on_device(job) if on_gpu() and not input_service else job
             trainer = Trainer(request, job, cluster, state, None if isinstance(optimizer, str) else optimizer)
             ours: list[Any] = [EarlyStopping(trainer)]
             if cluster.is_chief:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from captionzoo.data_pipeline.batching.augment import augment, resize
+from captionzoo.data_pipeline.batching.augment import draw_variations, resize, vary
 from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan, drop_words, pack_texts
 from captionzoo.data_pipeline.batching.shortlist import shortlist_targets
 from captionzoo.data_pipeline.features import FeatureStore
@@ -26,37 +26,71 @@ _NAMES_A_SIDE = re.compile(
 )
 
 
-class PictureSource(Protocol):
-    def plain(self, indices: np.ndarray) -> np.ndarray: ...
+Arrays = dict[str, np.ndarray]
 
-    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray: ...
+
+class PictureSource(Protocol):
+    """Gives pictures by their indices in the prepared data."""
+
+    def plain(self, indices: np.ndarray) -> np.ndarray:
+        """As the model takes them."""
+
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> Arrays:
+        """A training batch's `pictures`, or what the device makes them from."""
 
 
 @dataclass(frozen=True)
 class Pixels:
+    """Stored pictures, cropped and recoloured with that `strength`."""
+
     data: PreparedData
     loaded_size: int
     size: int
     strength: float = 0.0
 
     def plain(self, indices: np.ndarray) -> np.ndarray:
-        return np.stack([resize(picture, self.size) for picture in self._load(indices)])
+        return np.stack([resize(picture, self.size) for picture in self.load(indices)])
 
-    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> Arrays:
         if not self.strength:
-            return self.plain(indices)
-        mirrored = may_mirror & (rng.random(len(indices)) < 0.5)
-        pairs = zip(self._load(indices), mirrored, strict=True)
-        return np.stack([augment(one, self.size, rng, mirror=mirror, strength=self.strength) for one, mirror in pairs])
+            return {"pictures": self.plain(indices)}
+        each = zip(self.load(indices), *self.variations(may_mirror, rng), strict=True)
+        return {"pictures": np.stack([vary(picture, self.size, *variation) for picture, *variation in each])}
 
-    def _load(self, indices: np.ndarray) -> np.ndarray:
+    def variations(self, may_mirror: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Each picture's crop, its colour matrix, and whether it is mirrored."""
+        mirrored = may_mirror & (rng.random(len(may_mirror)) < 0.5)
+        return *draw_variations(len(may_mirror), rng, self.strength), mirrored
+
+    def load(self, indices: np.ndarray) -> np.ndarray:
+        """At `loaded_size`."""
         if self.data.picture_size == self.loaded_size:
             return self.data.pixels(indices)
         return np.stack([load_square(picture.path, self.loaded_size) for picture in self.data.pictures(indices)])
 
 
 @dataclass(frozen=True)
+class PixelsForDevice:
+    """Makes the same draws as `pixels`, and leaves applying them to the device."""
+
+    pixels: Pixels
+    resident: np.ndarray | None  # the indices, ascending, of the pictures that the device holds
+
+    def plain(self, indices: np.ndarray) -> np.ndarray:
+        return self.pixels.plain(indices)
+
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> Arrays:
+        crops, colours, mirrored = self.pixels.variations(may_mirror, rng)
+        drawn = {"crops": crops.astype("float32"), "colours": colours.astype("float32"), "mirrored": mirrored}
+        if self.resident is None:
+            return drawn | {"pictures": self.pixels.load(indices)}
+        return drawn | {"resident_rows": np.searchsorted(self.resident, indices).astype("int32")}
+
+
+@dataclass(frozen=True)
 class Features:
+    """A backbone's cached features, one of several `views` of each picture."""
+
     data: PreparedData
     store: FeatureStore
     views: int = 1
@@ -65,16 +99,17 @@ class Features:
     def plain(self, indices: np.ndarray) -> np.ndarray:
         return self._read(indices, np.zeros_like(indices))
 
-    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def varied(self, indices: np.ndarray, may_mirror: np.ndarray, rng: np.random.Generator) -> Arrays:
         views = rng.integers(self.views, size=len(indices))
         features = self._read(indices, np.where(may_mirror, views, views - views % 2))  # odd views are mirrored
-        return drop_features(features, self.dropout, rng)
+        return {"pictures": drop_features(features, self.dropout, rng)}
 
     def _read(self, indices: np.ndarray, views: np.ndarray) -> np.ndarray:
         return self.store.read([picture.digest for picture in self.data.pictures(indices)], views)
 
 
 def drop_features(features: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Zeroes that share of float16 features."""
     kept = rng.integers(256, size=features.shape, dtype="uint8") >= round(share * 256)
     return (features.view("uint16") * kept).view("float16")  # as integers, since float16 arithmetic is slow
 
@@ -101,6 +136,7 @@ class CaptionRows:
         self.may_mirror = np.array([not _NAMES_A_SIDE.search(" ".join(texts)) for texts in references])[owners]
 
     def captions(self, row: int) -> list[list[int]]:
+        """The tokens of each of the row's captions."""
         if row == NO_ROW:
             return []
         bounds = self._token_offsets[self.offsets[row] : self.offsets[row + 1] + 1]
@@ -142,7 +178,5 @@ class CaptionBatches:
         rng = np.random.default_rng([self.seed, index, 1])
         if self.sampled_softmax:
             text |= shortlist_targets(text["targets"], self.rows.vocabulary_size, rng)
-        return text | {
-            "pictures": self.source.varied(self.rows.pictures[rows], self.rows.may_mirror[rows], rng),
-            "tokens": drop_words(text["tokens"], self.word_dropout, rng),
-        }
+        pictures = self.source.varied(self.rows.pictures[rows], self.rows.may_mirror[rows], rng)
+        return text | pictures | {"tokens": drop_words(text["tokens"], self.word_dropout, rng)}
