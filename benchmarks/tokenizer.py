@@ -34,7 +34,9 @@ def report(name: str, captions: list[str], references: list[list[str]]) -> None:
 
 
 def main(prepared: str, *prediction_files: str) -> None:
-    references = [each for each in group_references(read_records(prepared)) if "test" not in each.splits]
+    references = [
+        each for each in group_references(read_records(prepared), Path(prepared)) if "test" not in each.splits
+    ]
     texts = [text for each in references for text in each.captions]
     differing = sum(scored_words(text) != words for text, words in zip(texts, treebank([texts])[0], strict=True))
     print(f"{differing} of {len(texts):,} training and validation captions are split differently")

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from captionzoo.data_pipeline.readers.sheets import as_text_cell
+from captionzoo.data_pipeline.readers.cells import as_text_cell
 from captionzoo.data_pipeline.readers.sidecars import pair_texts
 from captionzoo.errors import UsageError, UserError
 from captionzoo.storage import replacing

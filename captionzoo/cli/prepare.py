@@ -1,8 +1,8 @@
 """Read photos with their captions, clean and split them, and write a folder to train from.
 
-SOURCE is a folder or a caption file: COCO, Karpathy's JSON, Flickr8k or 30k, CSV, TSV, a spreadsheet, JSON lines, a
-Hugging Face image folder, pictures with .txt files, InstaCities1M, Instaloader or an Instagram export. The source is
-never changed. The same command goes on after an interruption.
+SOURCE is a folder or a caption file: COCO, Karpathy's JSON, Flickr8k or 30k, CSV, a spreadsheet, JSON, Parquet,
+WebDataset shards, a Hugging Face image folder, pictures with .txt files, InstaCities1M, Instaloader or an Instagram
+export. The source is never changed. The same command goes on after an interruption.
 
 examples:
   captionzoo prepare photos/ --out prepared/
@@ -31,11 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     reading = parser.add_argument_group("reading")
     reading.add_argument("--images", action="append", metavar="DIR", help="where the pictures are; may be repeated")
-    reading.add_argument("--layout", metavar="NAME", help="table, coco, karpathy, flickr, instagram or sidecar")
+    reading.add_argument("--layout", metavar="NAME", help="table, coco, karpathy, flickr, lines, instagram or sidecar")
     reading.add_argument("--image-column", metavar="NAME", help="a name, or a number from 1")
     reading.add_argument("--caption-column", action="append", metavar="NAME", help="likewise; may be repeated")
+    reading.add_argument("--captions", metavar="HOW", help="whole: a cell or text file is one; lines: one a line")
+    reading.add_argument("--caption-suffix", metavar="SUFFIX", help=".caption (default) or .txt, where both are there")
     reading.add_argument("--split-column", metavar="NAME")
-    reading.add_argument("--sheet", metavar="NAME", help="which sheet of a spreadsheet")
+    reading.add_argument("--sheet", metavar="NAME", help="which sheet of a spreadsheet, or key of a JSON file")
     reading.add_argument("--encoding", metavar="NAME", help="of text files (default: detected)")
 
     cleaning = parser.add_argument_group("cleaning", "--clean sets every step; the other options change one each.")
@@ -60,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--splits", metavar="RULE", help="given (default; seeded if there are none), seeded or all-test"
     )
     result.add_argument("--seed", type=int, help="of the split (default: 0)")
-    result.add_argument("--vocabulary", metavar="KIND", help="words (default) or subwords")
+    result.add_argument("--vocabulary", metavar="KIND", help="words, characters or subwords (default: by the script)")
     result.add_argument("--coverage", type=float, metavar="SHARE", help="of the training words (default: 0.99)")
     result.add_argument("--vocabulary-size", type=at_least(5), metavar="N", help="at most (subwords: 8000)")
 

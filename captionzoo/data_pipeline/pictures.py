@@ -3,7 +3,6 @@
 import functools
 import io
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,15 +10,15 @@ from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.prepared import PREPARED_MARK
 from captionzoo.errors import UserError
 
 pillow_heif.register_heif_opener()
-warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and of sizes that MAX_PIXELS allows
 
-PictureSource = str | os.PathLike | bytes | Image.Image | np.ndarray
+PictureSource = str | os.PathLike | Packed | bytes | Image.Image | np.ndarray
 
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 4
@@ -50,32 +49,46 @@ def load_square(source: PictureSource, size: int) -> np.ndarray:
 def load_reduced(source: PictureSource, side: int) -> Image.Image:
     """The picture as `load_image` sees it, within `side` pixels a side. A large JPEG is never decoded at full size."""
     picture = _load(source, least_side=side)
+    picture = picture.copy() if picture is source else picture
     picture.thumbnail((side, side))
     return picture
 
 
 def is_picture_name(name: str) -> bool:
+    """Whether the name ends as a picture's does."""
     return name[name.rfind(".") :].lower() in PICTURE_SUFFIXES
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """Walks in a fixed order, past hidden files, archive litter and prepared folders (which hold a contact sheet)."""
-    for parent, folders, names in os.walk(folder):
+    """Walks in a fixed order, past hidden files, archive litter and prepared folders (which hold a contact sheet).
+
+    A link to a folder is followed, unless that holds, or lies in, one that is walked anyway.
+    """
+    walked = [Path(os.path.realpath(folder))]
+
+    def is_new(path: Path) -> bool:
+        if not path.is_symlink():
+            return True
+        target = Path(os.path.realpath(path))
+        if any(target.is_relative_to(each) or each.is_relative_to(target) for each in walked):
+            return False
+        walked.append(target)
+        return True
+
+    for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX", "@eaDir")) and not (here / name / PREPARED_MARK).exists()
-        )
+        visible = (name for name in sorted(folders) if not name.startswith((".", "__MACOSX", "@eaDir")))
+        folders[:] = [name for name in visible if not (here / name / PREPARED_MARK).exists() and is_new(here / name)]
         yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
 
 
 def find_pictures(folder: str | os.PathLike) -> list[Path]:
+    """Every picture under the folder, by its name's ending."""
     return sorted(path for path in visible_files(Path(folder)) if is_picture_name(path.name))
 
 
 def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The picture"
+    name = str(source) if isinstance(source, str | os.PathLike | Packed) else "The picture"
     too_large = f"{name} is too large: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down."
     try:
         with ExitStack() as opened:
@@ -108,7 +121,9 @@ def _load(source: PictureSource, least_side: int | None = None) -> Image.Image:
         raise PictureError(f"{name} is truncated or damaged ({error}). Copy or download it again.") from error
 
 
-def _open(source: str | os.PathLike | bytes) -> BinaryIO:
+def _open(source: str | os.PathLike | Packed | bytes) -> BinaryIO:
+    if isinstance(source, Packed):
+        source = source.read_bytes()
     return io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")
 
 
@@ -123,7 +138,8 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
 def _upright(picture: Image.Image) -> Image.Image:
     picture.load()
     try:
-        return ImageOps.exif_transpose(picture)
+        is_turned = picture.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        return ImageOps.exif_transpose(picture) if is_turned else picture  # which would copy it anyway
     except Exception:  # damaged EXIF does not spoil the pixels
         return picture
 
@@ -138,7 +154,7 @@ def _to_srgb(picture: Image.Image) -> Image.Image:
     if profile:
         with suppress(ImageCms.PyCMSError):  # viewers also ignore a profile that is damaged or for another mode
             picture = ImageCms.applyTransform(picture, _srgb_transform(profile, picture.mode)) or picture
-    picture = picture.convert("RGB")
+    picture = picture if picture.mode == "RGB" else picture.convert("RGB")
     return Image.composite(picture, Image.new("RGB", picture.size, "white"), alpha) if alpha else picture
 
 

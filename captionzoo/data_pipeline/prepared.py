@@ -10,33 +10,40 @@ from typing import Any
 
 import numpy as np
 
+from captionzoo.data_pipeline.packed import Packed
+from captionzoo.data_pipeline.splits import SPLITS
 from captionzoo.data_pipeline.vocabulary import Vocabulary
 from captionzoo.errors import UserError, unknown_name
 from captionzoo.storage import read_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "prepared.json"
 PREPARED_MARK = ".captionzoo-prepared"  # there from the start, so an unfinished folder is known as ours too
-SPLITS = ("train", "validation", "test")
+REPEATS = "repeats.jsonl"  # since version 2
 PICTURES_PER_SHARD = 16_384
 
 
 def is_prepared(path: str | os.PathLike) -> bool:
+    """Whether `prepare` has finished this folder."""
     return (Path(path) / MANIFEST).is_file()
 
 
 def shard_path(folder: Path, shard: int) -> Path:
+    """The file of one shard of pixels."""
     return folder / f"pixels-{shard:05}.u8"
 
 
 def mapped_shard(folder: Path, shard: int, picture_size: int) -> np.ndarray:
+    """uint8 [pictures, picture_size, picture_size, 3], read from disk as it is used."""
     return np.asarray(np.memmap(shard_path(folder, shard), np.uint8, "r")).reshape(-1, picture_size, picture_size, 3)
 
 
 @dataclass(frozen=True)
 class Picture:
+    """Where an original lay, and its SHA-256."""
+
     name: str
-    path: Path
+    path: Path | Packed
     digest: str
 
 
@@ -58,11 +65,22 @@ class Split:
         return Split, (self.folder, self.name)
 
     def references(self) -> list[list[str]]:
+        """Each picture's captions, in the order of the tokens."""
         with (self.folder / f"{self.name}.references.jsonl").open("rb") as lines:
             return [json.loads(line) for line in lines]
 
+    def scored_references(self) -> list[list[str]]:
+        """With the repeats that training leaves out, since metrics count them."""
+        by_picture = dict(zip(self.pictures.tolist(), self.references(), strict=True))
+        for path in self.folder.glob(REPEATS):
+            for repeat in map(json.loads, path.read_bytes().splitlines()):
+                by_picture.get(repeat["index"], []).append(repeat["caption"])
+        return list(by_picture.values())
+
 
 class PreparedData:
+    """A prepared folder, checked to be whole."""
+
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder).resolve()
         if not is_prepared(folder):
@@ -83,9 +101,11 @@ class PreparedData:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """Built from the training split."""
         return Vocabulary.from_json(read_versioned(self.folder / "vocabulary.json", "vocabulary", FORMAT_VERSION))
 
     def split(self, name: str) -> Split:
+        """One of train, validation and test."""
         if name not in SPLITS:
             raise unknown_name("split", name, SPLITS)
         return Split(self.folder, name)
@@ -101,13 +121,15 @@ class PreparedData:
         return pixels
 
     def pictures(self, picture_indices: Iterable[int]) -> list[Picture]:
+        """The originals."""
         offsets = _mapped(self.folder / "pictures.offsets.npy")
         pictures = []
         with (self.folder / "pictures.jsonl").open("rb") as lines:
             for index in picture_indices:
                 lines.seek(offsets[index])
                 entry = json.loads(lines.readline())
-                pictures.append(Picture(entry["name"], Path(entry["path"]), entry["digest"]))
+                path = Packed(Path(entry["path"]), entry.get("part", ""), entry["name"]).source
+                pictures.append(Picture(entry["name"], path, entry["digest"]))
         return pictures
 
 

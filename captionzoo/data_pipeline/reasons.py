@@ -6,6 +6,7 @@ from typing import NamedTuple
 REASONS = {
     "malformed_row": "The row cannot be parsed.",
     "not_in_official_splits": "The picture is in none of the source's split lists.",
+    "set_aside": "The data set itself marks the caption as rejected or canned.",
     "video": "The post is a video.",
     "missing_picture": "The picture is not there.",
     "ambiguous_picture": "The name fits several pictures, or the picture several names.",
@@ -25,5 +26,7 @@ REASONS = {
 
 
 class Problem(NamedTuple):
+    """Why one row is dropped."""
+
     reason: str  # a key of REASONS
     detail: str = ""

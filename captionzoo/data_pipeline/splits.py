@@ -1,58 +1,56 @@
-"""Puts each picture, with all its copies, on one side."""
+"""The names that splits go by, and how every task carves those that its data lacks."""
 
-import hashlib
-import sqlite3
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
-import numpy as np
+from captionzoo.errors import UserError
 
-from captionzoo.data_pipeline.prepared import SPLITS
-from captionzoo.data_pipeline.preparing.ledger import single
-from captionzoo.data_pipeline.preparing.likeness import THUMBNAIL_BYTES, group_copies
+Group = TypeVar("Group")
 
-SPLIT_RULES = ("given", "seeded", "all-test")
+SPLITS = ("train", "validation", "test")
 HELD_OUT_SHARE = 0.1
-MAX_HELD_OUT = 10_000
-TRAIN, VALIDATION, TEST = range(3)
+ALIASES = {
+    **dict.fromkeys(("train", "training", "restval"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev", "development", "eval"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
-def assign_splits(ledger: sqlite3.Connection, rule: str, seed: int) -> None:
-    """Fills the table `sides`. Where the source puts a picture on two sides, the held-out side keeps it."""
-    count = single(ledger, "SELECT count(*) FROM pictures")
-    thumbnails = np.empty((count, THUMBNAIL_BYTES), np.uint8)
-    draws = np.empty(count, np.uint64)
-    for index, digest, thumbnail in ledger.execute("SELECT id, digest, thumbnail FROM pictures"):
-        thumbnails[index] = np.frombuffer(thumbnail, np.uint8)
-        draws[index] = int.from_bytes(hashlib.sha256(f"{seed} {digest}".encode()).digest()[:8])
-    groups = group_copies(thumbnails)
-    np.minimum.at(draws, groups, draws.copy())
-
-    sides = np.full(count, TEST if rule == "all-test" else TRAIN)  # valid at each group's own index
-    claims = "SELECT DISTINCT picture, split FROM rows WHERE picture IS NOT NULL AND split IS NOT NULL"
-    for picture, split in ledger.execute(claims):
-        sides[groups[picture]] = max(sides[groups[picture]], SPLITS.index(split))
-    given = sides[groups]
-    _hold_out(sides, np.bincount(groups, minlength=count), draws)
-
-    with ledger:
-        ledger.execute("CREATE TEMP TABLE sides (picture INTEGER PRIMARY KEY, given, side)")
-        names = np.array(SPLITS, object)
-        ledger.executemany(
-            "INSERT INTO sides VALUES (?, ?, ?)", zip(range(count), names[given], names[sides[groups]], strict=True)
-        )
-        ledger.execute(
-            """UPDATE rows SET reason = 'picture_in_other_split', detail = 'it is also in ' || given || '.'
-            FROM sides WHERE sides.picture = rows.picture AND split != given"""
-        )
+def split_named(label: str, place: str, mend: str = "Mend it.") -> str | None:
+    """The split that a cell names, or None for an empty one."""
+    label = label.strip().lower()
+    if label and label not in ALIASES:
+        raise UserError(f'{place}: the split "{label}" is not train, validation or test. {mend}')
+    return ALIASES.get(label)
 
 
-def _hold_out(sides: np.ndarray, group_sizes: np.ndarray, draws: np.ndarray) -> None:
-    """Carves validation from train if the source gives none, and test too if the source holds nothing out."""
-    wanted = [] if VALIDATION in sides else [VALIDATION] if TEST in sides else [VALIDATION, TEST]
-    training = np.flatnonzero((sides == TRAIN) & (group_sizes > 0))
-    room = dict.fromkeys(wanted, min(MAX_HELD_OUT, int(HELD_OUT_SHARE * group_sizes[training].sum())))
-    for group in training[np.argsort(draws[training], kind="stable")]:
-        if not any(room.values()):
+def splits_in_name(name: str) -> list[str]:
+    """Every split that a word of a file's name stands for."""
+    words = map(str.lower, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    return [ALIASES[word] for word in words if word in ALIASES]
+
+
+def split_in_name(name: str) -> str | None:
+    """The last split in a name such as captions_val2017.json or Flickr_8k.devImages.txt."""
+    return next(reversed(splits_in_name(name)), None)
+
+
+def lacking(given: Collection[str | None]) -> tuple[str, ...]:
+    """What to carve from train: validation if the data gives none, and test too if it holds nothing out."""
+    return () if "validation" in given else ("validation",) if "test" in given else ("validation", "test")
+
+
+def carve(
+    shuffled: Iterable[Group], wanted: Iterable[str], room: int, size: Callable[[Group], int] = lambda group: 1
+) -> dict[Group, str]:
+    """Fills each wanted split, up to `room`, with the first groups that fit. A group is what must stay on one side."""
+    left = dict.fromkeys(wanted, room)
+    carved = {}
+    for group in shuffled:
+        if not any(left.values()):
             break
-        if side := next((side for side, left in room.items() if group_sizes[group] <= left), None):
-            sides[group] = side
-            room[side] -= group_sizes[group]
+        if split := next((split for split in left if size(group) <= left[split]), None):
+            carved[group] = split
+            left[split] -= size(group)
+    return carved

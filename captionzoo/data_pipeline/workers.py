@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
@@ -30,6 +31,7 @@ _job: Callable[[Any], Any]  # set in each worker
 
 
 def usable_cores() -> int:
+    """Counting a container's quota and the process's affinity."""
     return loky.cpu_count()
 
 
@@ -69,6 +71,7 @@ def ordered_map(
 def _start(function: Callable[[Any], Any], lifeline: Connection) -> None:
     global _job
     _job = function
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and of sizes that the loader allows
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, they are the parent's to handle
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()

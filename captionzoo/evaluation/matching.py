@@ -1,20 +1,27 @@
-"""Reads predictions and references, and pairs them by the pictures' names or COCO ids. No picture is opened."""
+"""Reads predictions and references, and pairs them by the pictures' names or COCO ids. No picture is decoded."""
 
+import hashlib
 import logging
 import os
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from captionzoo.data_pipeline.cleaning import MAX_CAPTION_CHARACTERS, tidy
+from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.pictures import is_picture_name
-from captionzoo.data_pipeline.readers import Column, Record, read_table
-from captionzoo.data_pipeline.readers.layouts import CAPTION_NAMES, IMAGE_NAMES
+from captionzoo.data_pipeline.readers import ReadOptions, Record, find_source, read_table
+from captionzoo.data_pipeline.readers.finder import Found, PictureFinder
+from captionzoo.data_pipeline.readers.pair_columns import (
+    CAPTION_NAMES,
+    IMAGE_ID_NAMES,
+    IMAGE_NAMES,
+    CaptionColumn,
+    PictureColumn,
+)
+from captionzoo.data_pipeline.readers.paths import Parts, PathIndex, Renames, parts_of, readings
 from captionzoo.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -27,6 +34,8 @@ PREDICTION_NAMES = (
 
 
 class Prediction(NamedTuple):
+    """A system's caption for a picture."""
+
     image: str
     caption: str
     place: str
@@ -34,8 +43,10 @@ class Prediction(NamedTuple):
 
 @dataclass(eq=False)
 class Reference:
+    """A picture and its true captions. It has none if the data set has set them all aside."""
+
     image: str  # as written
-    parts: tuple[str, ...]  # of its whole path
+    parts: Parts  # of its path, from the name of the source's folder on
     image_id: str | None
     splits: set[str | None] = field(default_factory=set)
     captions: list[str] = field(default_factory=list)
@@ -48,15 +59,20 @@ def read_predictions(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> list[Prediction]:
-    def plain_output(cells: list[str]) -> list[str] | None:
-        return ["image", "caption"] if cells[1:] and is_picture_name(cells[0]) and not any(cells[2:]) else None
-
-    columns = {
-        "image": Column(IMAGE_NAMES, "--image-column", image_column, last_resorts=("image_id", "img_id", "photo_id")),
-        "caption": Column((*CAPTION_NAMES, *PREDICTION_NAMES), "--caption-column", caption_column),
-    }
-    rows = read_table(path, columns, encoding=encoding, sheet=sheet, guess_header=plain_output)
-    predictions = [Prediction(row.values["image"], tidy(row.values["caption"]), row.place) for row in rows]
+    """From a table, or from lines of an id and a caption."""
+    options = ReadOptions(image_column=image_column, caption_column=caption_column, encoding=encoding)
+    if path.is_file() and (source := find_source(path, options)).layout == "lines":
+        rows = [(record.image, record.caption, record.place) for record in source.records()]
+    else:
+        columns = {
+            "image": PictureColumn(IMAGE_NAMES, "--image-column", image_column, last_resorts=IMAGE_ID_NAMES),
+            "caption": CaptionColumn(
+                (*CAPTION_NAMES, *PREDICTION_NAMES), "--caption-column", caption_column, printed_lists=True
+            ),
+        }
+        table = read_table(path, columns, encoding=encoding, sheet=sheet)
+        rows = [(row.values["image"], row.values["caption"], row.place) for row in table]
+    predictions = [Prediction(image, tidy(caption), place) for image, caption, place in rows]
     if not predictions:
         raise UserError(f"{path} holds no predictions.")
     for each in predictions:
@@ -65,26 +81,43 @@ def read_predictions(
     return predictions
 
 
-def find_picture(name: str, table: Path, images: str | Path | None = None) -> Path:
-    """In `images`; or else from the table's folder, as a batch names it, or from here, as `caption` does."""
-    path = Path(name.replace("\\", "/"))
-    places = [Path(images, path), Path(images, path.name)] if images else [table.parent / path, path]
-    return next(filter(os.path.isfile, places), places[0])
+def picture_locator(table: Path, images: str | Path | None = None) -> Callable[[str], Path]:
+    """Looks in `images` as `prepare` does; or else from the table's folder, as a batch names it, or from here.
+
+    For a picture that is not there, it gives a path that does not exist.
+    """
+    folder = Path(os.path.abspath(images or table.parent))  # noqa: PTH100
+    finder = PictureFinder(folder)
+
+    def locate(name: str) -> Path:
+        path = Path(name.replace("\\", "/"))
+        if images and isinstance(found := finder.settled(name, finder.find_written(name, folder)), Found):
+            return Path(found.path)
+        places = [folder / path] if images else [table.parent / path, path]
+        return next(filter(os.path.isfile, places), places[0])
+
+    return locate
 
 
-def group_references(records: Iterable[Record]) -> list[Reference]:
-    """Leaves out what `prepare` would: broken rows, and captions that are empty or repeat one for the same picture."""
+def group_references(records: Iterable[Record], folder: Path) -> list[Reference]:
+    """Leaves out broken rows and empty captions. Repeats stay, as for pycocoevalcap. `folder` is the source's."""
+    records = list(records)
+    packed = Counter(record.image for record in records if isinstance(record.path, Packed))
     references: dict[tuple, Reference] = {}
     broken = []
     for record in records:
-        malformed = record.problem and record.problem.reason != "not_in_official_splits"
-        if malformed or not record.image or len(record.caption) > MAX_CAPTION_CHARACTERS:
+        reason = record.problem and record.problem.reason
+        is_malformed = reason not in (None, "not_in_official_splits", "set_aside")
+        if is_malformed or not record.image or len(record.caption) > MAX_CAPTION_CHARACTERS:
             broken.append(record.place)
         elif caption := tidy(record.caption):
-            parts = _parts(os.path.normpath(record.path or record.folder / record.image.replace("\\", "/")))
-            reference = references.setdefault((parts, record.image_id), Reference(record.image, parts, record.image_id))
+            parts = _known_parts(record, folder)
+            # Only their bytes tell one packed picture in several rows from several of one name.
+            content = record.path.read_bytes() if record.path and packed[record.image] > 1 else b""
+            key = (parts, record.image_id, content and hashlib.sha256(content).digest())
+            reference = references.setdefault(key, Reference(record.image, parts, record.image_id))
             reference.splits.add(record.split)
-            if caption not in reference.captions:
+            if reason != "set_aside":
                 reference.captions.append(caption)
     if broken:
         log.warning("Left out %d broken rows of the references, such as %s.", len(broken), broken[0])
@@ -98,12 +131,15 @@ def match(
     by_id = {reference.image_id: reference for reference in references}
     # Decided once for the file, since the id 7 and the name 7.jpg can be two pictures.
     uses_ids = any(each.image in by_id for each in predictions)
-    names = _Names(references)
+    index, renames = PathIndex((reference.parts, reference) for reference in references), Renames()
+    found = [
+        (by_id.get(each.image), ()) if uses_ids and not is_picture_name(each.image) else _by_name(each, index, renames)
+        for each in predictions
+    ]
     pairs: dict[Reference, Prediction] = {}
     unmatched = []
-    for each in predictions:
-        reference = by_id.get(each.image) if uses_ids and not is_picture_name(each.image) else names.find(each)
-        if reference is None:
+    for each, (reference, renamed) in zip(predictions, found, strict=True):
+        if reference is None or renames.is_contradicted(renamed):
             unmatched.append(each)
         elif (first := pairs.setdefault(reference, each)).image != each.image:
             raise UserError(
@@ -115,46 +151,20 @@ def match(
     return {reference: pairs[reference] for reference in references if reference in pairs}, unmatched
 
 
-class _Names:
-    def __init__(self, references: Sequence[Reference]) -> None:
-        self._by_stem = defaultdict[str, list[Reference]](list)
-        for reference in references:
-            self._by_stem[_stem(reference.parts[-1])].append(reference)
-        self._folders = {folder.casefold() for reference in references for folder in reference.parts[-2:-1]}
-
-    def find(self, prediction: Prediction) -> Reference | None:
-        """The reference whose path ends most like the prediction's. Either may leave out the suffix."""
-        parts = _parts(prediction.image) or ("",)
-
-        def likeness(reference: Reference) -> tuple[int, bool]:
-            folders = zip(parts[-2::-1], reference.parts[-2::-1], strict=False)
-            shared = takewhile(lambda pair: pair[0].casefold() == pair[1].casefold(), folders)
-            return len(list(shared)), reference.parts[-1] == parts[-1]
-
-        fitting = {
-            reference: likeness(reference)
-            for reference in self._by_stem.get(_stem(parts[-1]), [])
-            if reference.parts[-1].casefold() == parts[-1].casefold()
-            or not (is_picture_name(parts[-1]) and is_picture_name(reference.parts[-1]))
-        }
-        closest = max(fitting.values(), default=None)
-        # london/1.jpg is not paris/1.jpg when the references have a london too.
-        if closest is None or (not closest[0] and len(parts) > 1 and parts[-2].casefold() in self._folders):
-            return None
-        best = [reference for reference, score in fitting.items() if score == closest]
-        if len(best) > 1:
-            rivals = " and ".join("/".join(reference.parts[-2:]) for reference in best[:2])
+def _by_name(prediction: Prediction, index: PathIndex[Reference], renames: Renames) -> tuple[Reference | None, Parts]:
+    for parts in readings(prediction.image):
+        if len(found := index.find(parts)) > 1:
+            rivals = " and ".join("/".join(known[-2:]) for known, _ in found[:2])
             raise UserError(
                 f'{prediction.place}: "{prediction.image}" fits {rivals}. Write its folder and name in full.'
             )
-        return best[0]
+        if found:
+            return found[0][1], renames.note(parts, found[0][0])
+    return None, ()
 
 
-def _parts(path: str) -> tuple[str, ...]:
-    return tuple(part for part in re.split(r"[\\/]", unicodedata.normalize("NFC", path)) if part not in ("", "."))
-
-
-def _stem(name: str) -> str:
-    """Without a number's leading zeros, which spreadsheets and COCO's ids drop."""
-    stem = name.rpartition(".")[0] if is_picture_name(name) else name
-    return stem.lstrip("0") if stem.isdecimal() else stem.casefold()
+def _known_parts(record: Record, folder: Path) -> Parts:
+    written = next(filter(lambda parts: "%" not in parts[-1], readings(record.image)), parts_of(record.image))
+    start = "" if os.path.isabs(record.image) else record.folder  # noqa: PTH117
+    parts, top = parts_of(os.path.normpath(Path(start, *written))), parts_of(str(folder))
+    return (parts[max(0, len(top) - 1) :] if parts[: len(top)] == top else parts) or ("",)

@@ -1,9 +1,11 @@
 """BLEU, ROUGE-L and CIDEr-D from pycocoevalcap, times 100 as papers print them.
 
 Its tokenizer needs Java, so words are split here the way it splits them: lower case, without punctuation.
+Scripts that have no spaces are split into characters.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import regex
@@ -11,12 +13,13 @@ from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from captionzoo.data_pipeline.vocabulary import split_words
+from captionzoo.data_pipeline.cleaning import without_markers
+from captionzoo.data_pipeline.vocabulary import is_unspaced, split_characters
 
 METRICS = ("bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider", "cider_wrong_pictures", "distinct")
 RESAMPLES = 1000
 
-_PUNCTUATION = regex.compile(r"[.,;:!?–—-]+")
+_PUNCTUATION = regex.compile(r"[.,;:!?–—。、，；：！？．「」『』（）《》〈〉【】・-]+")
 _TREEBANK_SPLITS = {
     regex.compile(r"n 't\b"): " n't",
     regex.compile(r"(?<!\S)(?|(can)(not)|(gon|wan)(na)|(got)(ta)|(\p{Sc})(\S+))(?!\S)"): r"\1 \2",
@@ -28,7 +31,8 @@ Texts = dict[int, list[str]]
 
 
 def scored_words(text: str) -> str:
-    words = " ".join(word for word in split_words(text) if not _PUNCTUATION.fullmatch(word))
+    """The text's tokens with a space between, without markers such as <start>."""
+    words = " ".join(word for word in split_characters(without_markers(text)) if not _PUNCTUATION.fullmatch(word))
     for pattern, replacement in _TREEBANK_SPLITS.items():
         words = pattern.sub(replacement, words)
     return " ".join(words.split())
@@ -36,7 +40,7 @@ def scored_words(text: str) -> str:
 
 def caption_metrics(
     captions: Sequence[str], references: Sequence[Sequence[str]], *, with_control: bool = False
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """The control gives each caption to another picture: what a model that never looked would score."""
     wanted, written = _as_words(captions, references)
     scores = {name: float(score) for name, score in _scores(_statistics(wanted, written).mean(axis=0)).items()}
@@ -45,7 +49,8 @@ def caption_metrics(
         swapped = dict(zip(cycle, np.roll(cycle, 1).tolist(), strict=True))
         control = _cider(wanted, {key: written[swapped[key]] for key in wanted})
         scores["cider_wrong_pictures"] = 100 * float(control.mean())
-    return scores | {"distinct": len(set(captions)) / len(captions)}
+    unit = {"scored_by": "character"} if any(is_unspaced(text) for texts in references for text in texts) else {}
+    return scores | {"distinct": len(set(captions)) / len(captions)} | unit
 
 
 def resampled_metrics(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, np.ndarray]:

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from captionzoo.data_pipeline.readers import TABLE_SUFFIXES, Column, read_table, read_text
-from captionzoo.data_pipeline.readers.pairs import SENTENCE_NAMES, optional_column
+from captionzoo.data_pipeline.readers.pairs import SENTENCE_NAMES
+from captionzoo.data_pipeline.readers.tables import optional_column
 from captionzoo.errors import UserError
 
 MAX_SENTENCES = 10_000

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from captionzoo.data_pipeline.readers import Column
-from captionzoo.data_pipeline.readers.cells import cell_list, cell_text, whole
-from captionzoo.data_pipeline.readers.sheets import Grid, Line, Objects, open_table
+from captionzoo.data_pipeline.readers.cells import cell_id, cell_list, cell_text
+from captionzoo.data_pipeline.readers.sheets import Line, Sheet
 from captionzoo.errors import UsageError, UserError
 from captionzoo.posts.journal import Journal, digest, file_digest, open_journal
 from captionzoo.posts.maker import Post, PostMaker, check_count, check_request
@@ -64,7 +65,8 @@ def write_batch(
         if shared.get(name):
             check(shared[name])
     briefs, out = Path(briefs), Path(out) if out else None
-    table = open_table(briefs, Column(NAMES["about"] + NAMES["picture"], "", text_column), encoding, sheet)
+    wanted = Column(NAMES["about"] + NAMES["picture"], chosen=text_column)
+    table = Sheet(briefs, wanted, encoding, sheet, others=["date", "time", *chain(*NAMES.values())])
     batch = _Batch(table, _positions(table, text_column), maker or PostMaker(), n, seed, shared)
     if out:
         table.check_output(out)
@@ -84,7 +86,7 @@ def write_batch(
 
 class _Batch:
     def __init__(
-        self, table: Grid | Objects, positions: dict[str, int], maker: PostMaker, n: int, seed: int, shared: dict
+        self, table: Sheet, positions: dict[str, int], maker: PostMaker, n: int, seed: int, shared: dict
     ) -> None:
         self.table, self.positions, self.maker, self.n, self.seed = table, positions, maker, n, seed
         self.shared = shared | {"brand": find_profile(shared.get("brand"))}
@@ -100,8 +102,8 @@ class _Batch:
     def results(self, journal: Journal | None) -> Iterator[tuple[int, Result]]:
         for line in self.lines:
             place = f"{self.table.path.name} row {line.number}"
-            own_id = whole(line.cells[self.positions["id"]]) if "id" in self.positions else None
-            name = line.number if own_id in (None, "") else own_id
+            own_id = cell_id(line.cells[self.positions["id"]]) if "id" in self.positions else None
+            name = line.number if own_id is None else own_id
             try:
                 yield line.number, Result(name, place, self._posts(line, own_id, journal))
             except UserError as error:
@@ -135,11 +137,12 @@ class _Batch:
         return {name: value for name, value in asked.items() if value}
 
 
-def _positions(table: Grid | Objects, text_column: str | None) -> dict[str, int]:
+def _positions(table: Sheet, text_column: str | None) -> dict[str, int]:
     positions = {}
     for key, names in NAMES.items():
         chosen = text_column if key == "about" else None
-        found = Column(names[:1], "", chosen).positions(table.names) or Column(names, "", chosen).positions(table.names)
+        column = Column(names, chosen=chosen, required=key == "about")
+        found = replace(column, names=names[:1]).positions(table.names) or column.positions(table.names)
         if len(found) > 1:
             rivals = " and ".join(f'"{table.names[position]}"' for position in found)
             raise UserError(f"{table.path}: {rivals} could each be the {key} column. Rename one.")
@@ -149,7 +152,8 @@ def _positions(table: Grid | Objects, text_column: str | None) -> dict[str, int]
         seen = ", ".join(f'"{name[:40]}"' for name in table.names[:12] if name) or "nothing"
         wanted = f'"{text_column}"' if text_column else '"about" or "image"'
         raise UserError(
-            f"{table.path} has no {wanted} column; it has {seen}. Name the line's column with --text-column."
+            f"{table.path} has no {wanted} column; it has {seen}. "
+            "Name the line's column with --text-column, or give its number if there is no header."
         )
     if unread := [name for position, name in enumerate(table.names) if name and position not in positions.values()]:
         log.info("Columns that are kept but not read: %s.", ", ".join(unread))

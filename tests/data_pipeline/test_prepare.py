@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionzoo.data_pipeline import prepared, splits
+from captionzoo.data_pipeline import prepared
 from captionzoo.data_pipeline.cleaning import Cleaning
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import SPLITS, PreparedData, is_prepared
-from captionzoo.data_pipeline.preparing import stages
+from captionzoo.data_pipeline.preparing import sides, stages
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 from captionzoo.errors import UserError
@@ -68,7 +68,7 @@ def test_the_split_is_by_picture_and_follows_the_seed(album, tmp_path, lines):
 
 
 def test_held_out_splits_are_capped(album, tmp_path, monkeypatch):
-    monkeypatch.setattr(splits, "MAX_HELD_OUT", 3)
+    monkeypatch.setattr(sides, "MAX_HELD_OUT", 3)
     assert sizes(prepare(album, tmp_path / "out")) == [34, 3, 3]
 
 
@@ -95,8 +95,8 @@ def test_copies_of_a_picture_stay_on_one_side(tmp_path, photo, table, lines):
         photo(index, tmp_path / f"{index}-c.jpg", size=(200, 150))
         rows += [(name, name) for name in (f"{index}-a.png", f"{index}-b.png", f"{index}-c.jpg")]
     data = prepare(table(tmp_path / "t.csv", rows), tmp_path / "out")
-    sides = {(name.split("-")[0], split) for name, split in lines(data, "records", "image", "split")}
-    assert Counter(split for _, split in sides) == {"train": 32, "validation": 4, "test": 4}
+    found = {(name.split("-")[0], split) for name, split in lines(data, "records", "image", "split")}
+    assert Counter(split for _, split in found) == {"train": 32, "validation": 4, "test": 4}
     assert data.summary["kept"] == 120
 
 

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+import regex
+
 from captionzoo.data_pipeline.cleaning.language import DETECTORS, check_language, other_language
 from captionzoo.data_pipeline.cleaning.names import check_model
 from captionzoo.data_pipeline.cleaning.social import STRIPPERS, strip_once
@@ -19,6 +21,10 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_][^\s\u3040-\u9fff]*")
 # Terminal colour codes, controls and blank fillers. The joiners inside emoji and Persian words are not among them.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1b\x7f\u200b\u2060\u2063\u2800\u3164\ufeff]")
+# What training code wraps a caption in.
+_MARKERS = r"(?:\s*(?:</?(?:s|start|end|bos|sos|eos|pad)>|<\|\w+\|>|\[(?:CLS|SEP|PAD)\]|\b(?:start|end)seq\b))++"
+_OPENING = re.compile(_MARKERS, re.IGNORECASE)
+_CLOSING = regex.compile(rf"(?r){_MARKERS}\s*", regex.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Cleaning:
 
     @staticmethod
     def named(name: str, **changes: object) -> "Cleaning":
+        """A preset, with any steps changed."""
         if name not in PRESETS:
             raise unknown_name("--clean", name, PRESETS)
         return dataclasses.replace(PRESETS[name], **changes)  # type: ignore[arg-type]
@@ -66,6 +73,7 @@ class Cleaning:
             return "", Problem("too_long", f"{len(caption):,} characters; the limit is {MAX_CAPTION_CHARACTERS:,}.")
         if _SURROGATE.search(caption):
             return "", Problem("broken_text", "it holds half of a character.")
+        caption = without_markers(caption)
         if not (tidied := tidy(caption)):
             return "", Problem("no_caption")
         if self.strip:
@@ -84,6 +92,7 @@ class Cleaning:
         return None
 
     def clean_all(self, captions: list[str]) -> list[tuple[str, Problem | None]]:
+        """`clean` for a batch."""
         return [self.clean(caption) for caption in captions]
 
 
@@ -91,6 +100,14 @@ PRESETS = {
     "plain": Cleaning(),
     "social": Cleaning(tuple(STRIPPERS), 3, 50, "en", names=("PERSON", "GPE", "LOC", "FAC", "ORG"), repeats="captions"),
 }
+
+
+def without_markers(caption: str) -> str:
+    """Takes <start>, <end>, startseq and the like from both ends."""
+    if opening := _OPENING.match(caption):
+        caption = caption[opening.end() :]
+    closing = _CLOSING.match(caption)  # searches from the end
+    return caption[: closing.start()] if closing else caption
 
 
 def tidy(caption: str) -> str:

@@ -3,12 +3,12 @@
 import functools
 import importlib.util
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from captionzoo.errors import UserError, unknown_name
 
@@ -18,6 +18,7 @@ MAX_REMEMBERED_WORDS = 200_000  # spaCy keeps every word that it meets, until th
 _NOT_A_NAME = re.compile(
     r"(?i).|.*(.)\1\1.*|aww|(ha|he)+h?|xo(xo)*|lol|lmao|omg|wtf|smh|btw|tbt|fbf|bts|bffs?|mvp|diy|ootd|dm|rt"
 )
+_SET_ON_IMPORT = "KMP_DUPLICATE_LIB_OK"  # by threadpoolctl
 _ENTITY_FINDERS = {"ner", "entity_ruler"}
 _UNUSED = ["tagger", "parser", "senter", "attribute_ruler", "lemmatizer", "morphologizer"]
 
@@ -43,8 +44,22 @@ def find_names(captions: list[str], model: str, labels: Sequence[str]) -> list[s
     if len(_pipeline(model).vocab) > MAX_REMEMBERED_WORDS:
         _pipeline.cache_clear()
     texts = (caption.replace(" & ", " and ") for caption in captions)  # or "glitz & glam" passes for a firm
-    with threadpool_limits(1):  # threads gain nothing on such small matrices, and crawl on a busy machine
+    with _one_thread():
         return [_first_name(document, labels) for document in _pipeline(model).pipe(texts, batch_size=128)]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Threads gain nothing on such small matrices, and crawl on a busy machine."""
+    was_set = _SET_ON_IMPORT in os.environ
+    try:
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(1):
+            yield
+    finally:
+        if not was_set:
+            os.environ.pop(_SET_ON_IMPORT, None)
 
 
 def _first_name(document: Any, labels: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ goes on where it stopped.
 """
 
 import itertools
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.workers import ordered_map, usable_cores
 
 Item = TypeVar("Item")
@@ -26,7 +28,8 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -65536;
 CREATE TABLE IF NOT EXISTS rows (
-    id INTEGER PRIMARY KEY, place, image, path, other_folder, original, caption, split, reason, detail, picture
+    id INTEGER PRIMARY KEY, place, image, path, other_folder, original, caption, split, reason, detail, picture,
+    repeat_of
 );
 CREATE TABLE IF NOT EXISTS pictures (id INTEGER PRIMARY KEY, name, path, digest UNIQUE, thumbnail);
 CREATE TABLE IF NOT EXISTS seen (key PRIMARY KEY, row) WITHOUT ROWID;
@@ -34,13 +37,26 @@ CREATE TABLE IF NOT EXISTS seen (key PRIMARY KEY, row) WITHOUT ROWID;
 
 
 def open_ledger(folder: Path) -> sqlite3.Connection:
+    """The folder's ledger, new or as it was left."""
     ledger = sqlite3.connect(folder / LEDGER, check_same_thread=False)  # the subword trainer reads from its own thread
     ledger.executescript(_SCHEMA)
     return ledger
 
 
 def single(ledger: sqlite3.Connection, query: str) -> Any:
+    """The query's one value."""
     return ledger.execute(query).fetchone()[0]
+
+
+def location_key(path: str, part: str) -> bytes:
+    """One value for a picture's file and its part of that."""
+    return os.fsencode(f"{path}\0{part}")
+
+
+def location(key: bytes) -> Packed:
+    """Undoes `location_key`."""
+    path, _, part = os.fsdecode(key).partition("\0")
+    return Packed(Path(path), part)
 
 
 def storable(text: str) -> str:

@@ -13,6 +13,7 @@ _CHUNK = 20_000
 
 
 def thumbnail(pixels: np.ndarray) -> bytes:
+    """What is compared of a picture."""
     return Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BOX).tobytes()
 
 

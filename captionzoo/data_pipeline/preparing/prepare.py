@@ -1,27 +1,27 @@
 """From a user's pictures and captions to a prepared folder."""
 
 import dataclasses
-import hashlib
 import logging
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from captionzoo.data_pipeline.cleaning import Cleaning
 from captionzoo.data_pipeline.prepared import FORMAT_VERSION, MANIFEST, PREPARED_MARK, PreparedData, is_prepared
 from captionzoo.data_pipeline.preparing import stages, writing
 from captionzoo.data_pipeline.preparing.ledger import LEDGER, open_ledger, storable
 from captionzoo.data_pipeline.preparing.report import write_report
+from captionzoo.data_pipeline.preparing.sides import SPLIT_RULES, assign_splits
+from captionzoo.data_pipeline.preparing.survey import Survey
 from captionzoo.data_pipeline.readers import ReadOptions, find_source
 from captionzoo.data_pipeline.readers.finder import PictureFinder
-from captionzoo.data_pipeline.splits import SPLIT_RULES, assign_splits
-from captionzoo.data_pipeline.vocabulary import KINDS, Vocabulary
+from captionzoo.data_pipeline.readers.in_memory import Data, as_source
+from captionzoo.data_pipeline.vocabulary import KINDS, Vocabulary, usual_kind
 from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.storage import (
     cannot_write,
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 PICTURE_SIZES = range(8, 1025)
 WORK_FOLDER, LOCK = ".unfinished", ".lock"
+ROWS_IN_MEMORY_BYTES = 2**24
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 Folder = str | os.PathLike
@@ -49,14 +50,14 @@ class Settings:
     picture_size: int
     seed: int
     splits: str
-    vocabulary: str
+    vocabulary: str | None
     coverage: float
     vocabulary_size: int | None
 
     def __post_init__(self) -> None:
         if self.splits not in SPLIT_RULES:
             raise unknown_name("--splits", self.splits, SPLIT_RULES)
-        if self.vocabulary not in KINDS:
+        if self.vocabulary and self.vocabulary not in KINDS:
             raise unknown_name("--vocabulary", self.vocabulary, KINDS)
         if self.picture_size not in PICTURE_SIZES:
             raise UsageError(
@@ -67,7 +68,7 @@ class Settings:
 
 
 def prepare(
-    source: Folder,
+    source: Data,
     out: Folder,
     *,
     images: Folder | Sequence[Folder] | None = None,
@@ -76,13 +77,14 @@ def prepare(
     seed: int = 0,
     workers: int | None = None,
     splits: str = "given",
-    vocabulary: str = "words",
+    vocabulary: str | None = None,
     coverage: float = 0.99,
     vocabulary_size: int | None = None,
     **read_options: Any,
 ) -> PreparedData:
     """Reads, cleans and splits `source` into the folder `out`. `read_options` are those of `ReadOptions`.
 
+    `source` is a path, a DataFrame, a `datasets.Dataset` or any iterable of (picture, caption).
     The same call returns a finished folder as it is, goes on with an interrupted one, and builds again if the source
     or a setting has changed; the old data then stays until the new is complete.
     """
@@ -90,29 +92,27 @@ def prepare(
     settings = Settings(cleaning, picture_size, seed, splits, vocabulary, coverage, vocabulary_size)
     out = Path(out)
     _check_ours(out)
+    source = as_source(source, images)
     if is_prepared(source):
         raise UserError(f"{source} is already prepared. Train on it, or prepare its source again.")
     found = find_source(source, ReadOptions(**read_options, ignore_splits=splits != "given"))
-    finder = PictureFinder(found, _picture_folders(images))
+    finder = PictureFinder(found.folder, _picture_folders(images), found.picture_folders)
     cleaning.check_installed()
-
-    def rows() -> Iterator[stages.Located]:
-        return ((record, record.problem or finder.find(record)) for record in found.records())
-
-    signature, count = _survey(rows(), settings)
-    if not count:
-        raise UserError(f"{source} holds no captions.")
-    if (finished := _finished(out, signature)) and not (out / LOCK).exists():  # a killed run leaves its lock file
-        return finished
-    with explaining_full_disk(out):
+    with explaining_full_disk(out), tempfile.SpooledTemporaryFile(ROWS_IN_MEMORY_BYTES) as spool:
+        survey = Survey(found, finder, (FORMAT_VERSION, settings), spool)
+        signature = survey.signature
+        if not survey.count:
+            raise UserError(f"{source} holds no captions.")
+        if (finished := _finished(out, signature)) and not (out / LOCK).exists():  # a killed run leaves its lock file
+            return finished
         out.mkdir(parents=True, exist_ok=True)
         (out / PREPARED_MARK).touch()
         with locked(out / LOCK):  # a second run into the same folder waits, then finds it finished
             if not _finished(out, signature):
-                log.info("Preparing %s rows from %s (%s layout).", f"{count:,}", found.description, found.layout)
+                log.info("Preparing %s rows from %s (%s layout).", f"{survey.count:,}", found.description, found.layout)
                 work = _work_folder(out, signature)
                 if not is_prepared(work):
-                    content = _build(work, rows, count, settings, workers, source)
+                    content = _build(work, survey, settings, workers, source)
                     _seal(work, {"source": storable(str(found.files[0])), "signature": signature, **content})
                 _publish(work, out)
             shutil.rmtree(out / WORK_FOLDER, ignore_errors=True)
@@ -139,15 +139,6 @@ def _picture_folders(images: Folder | Sequence[Folder] | None) -> list[Path]:
     return [Path(os.path.abspath(folder)) for folder in folders]  # noqa: PTH100
 
 
-def _survey(rows: Iterator[stages.Located], settings: Settings) -> tuple[str, int]:
-    """Reads every row without decoding a picture, for a hash of all that the result depends on."""
-    signature, count = hashlib.sha256(repr((FORMAT_VERSION, settings)).encode()), 0
-    for record, found in tqdm(rows, desc="reading", unit=" rows", disable=None, leave=False):
-        signature.update(ascii((record.place, record.image, record.caption, record.split, *found)).encode())
-        count += 1
-    return signature.hexdigest(), count
-
-
 def _finished(out: Path, signature: str) -> PreparedData | None:
     with suppress(UserError):  # a damaged folder is built again
         if (data := PreparedData(out)).manifest["signature"] == signature:
@@ -165,26 +156,17 @@ def _work_folder(out: Path, signature: str) -> Path:
     return work
 
 
-def _build(
-    work: Path,
-    rows: Callable[[], Iterator[stages.Located]],
-    count: int,
-    settings: Settings,
-    workers: int | None,
-    source: Folder,
-) -> dict[str, Any]:
+def _build(work: Path, survey: Survey, settings: Settings, workers: int | None, source: Path) -> dict[str, Any]:
     try:
         with closing(open_ledger(work)) as ledger:
-            stages.clean_captions(ledger, rows(), count, settings.cleaning, workers)
+            stages.clean_captions(ledger, survey.rows(), survey.count, settings.cleaning, workers)
             if settings.cleaning.names:
                 stages.drop_names(ledger, settings.cleaning, workers)
             stages.decode_pictures(ledger, work, settings.picture_size, settings.cleaning, workers)
             if not writing.count_rows(ledger)["kept"]:
                 raise UserError(f"{source} has no usable pair of picture and caption.\n{_why_dropped(ledger)}")
             assign_splits(ledger, settings.splits, settings.seed)
-            vocabulary = Vocabulary.build(
-                writing.training_captions(ledger), settings.vocabulary, settings.coverage, settings.vocabulary_size
-            )
+            vocabulary = _vocabulary(ledger, settings)
             writing.write_dropped(ledger, work)
             content = writing.write_kept(ledger, work, vocabulary, settings.picture_size)
             content["summary"] = writing.count_rows(ledger)
@@ -194,6 +176,14 @@ def _build(
             raise cannot_write(work.parent, error) from error
         raise UserError(f"Cannot use {work.parent} ({error}). Delete that folder to start afresh.") from error
     return {"picture_size": settings.picture_size, "settings": dataclasses.asdict(settings), **content}
+
+
+def _vocabulary(ledger: sqlite3.Connection, settings: Settings) -> Vocabulary:
+    kind = settings.vocabulary or usual_kind(writing.training_captions(ledger))
+    if kind == "characters" and not settings.vocabulary:
+        log.info("Captions in a script without spaces are learned by character.")
+    vocabulary = Vocabulary.build(writing.training_captions(ledger), kind, settings.coverage, settings.vocabulary_size)
+    return vocabulary.spelled_like(writing.training_captions(ledger))
 
 
 def _why_dropped(ledger: sqlite3.Connection) -> str:

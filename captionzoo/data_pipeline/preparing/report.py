@@ -25,6 +25,7 @@ _SCATTERED = "id * 2654435761 % 4294967296"  # a fixed shuffle, so that examples
 def write_report(
     ledger: sqlite3.Connection, folder: Path, source: str, content: dict[str, Any], vocabulary: Vocabulary, size: int
 ) -> None:
+    """Writes report.html into the folder."""
     examples = f"SELECT place, image, original, detail FROM rows WHERE reason = ? ORDER BY {_SCATTERED} LIMIT ?"
     sample = ledger.execute(
         f"SELECT picture, image, caption, side FROM {KEPT} ORDER BY {_SCATTERED} LIMIT ?", (SHEET_PICTURES,)

@@ -1,11 +1,12 @@
 """The stages that settle each row in the ledger: captions first, since they are cheap, and pictures last."""
 
 import hashlib
+import io
 import itertools
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,11 @@ import numpy as np
 
 from captionzoo.data_pipeline.cleaning import MAX_CAPTION_CHARACTERS, Cleaning
 from captionzoo.data_pipeline.cleaning.names import find_names
+from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.pictures import PictureError, load_square
 from captionzoo.data_pipeline.prepared import PICTURES_PER_SHARD, shard_path
-from captionzoo.data_pipeline.preparing.ledger import in_batches, single, storable
+from captionzoo.data_pipeline.preparing.ledger import in_batches, location, location_key, single, storable
 from captionzoo.data_pipeline.preparing.likeness import thumbnail
-from captionzoo.data_pipeline.readers import Record
 from captionzoo.data_pipeline.readers.finder import Found
 from captionzoo.data_pipeline.reasons import Problem
 
@@ -27,26 +28,35 @@ PICTURES_PER_BATCH = 64
 GREY_TOLERANCE = 3  # levels between channels that compression alone can cause
 _NO_PUNCTUATION = str.maketrans("", "", ".,:;!?'\"’“”…-")
 
-Located = tuple[Record, Found | Problem]
+
+class Located(NamedTuple):
+    """A row of the source, with its picture or why it has none."""
+
+    place: str
+    image: str
+    caption: str
+    split: str | None
+    found: Found | Problem
 
 
 def clean_captions(
     ledger: sqlite3.Connection, rows: Iterator[Located], count: int, cleaning: Cleaning, workers: int | None
 ) -> None:
+    """Enters each row in the ledger, with its cleaned caption."""
     done = single(ledger, "SELECT count(*) FROM rows")
     for batch in in_batches(
         "cleaning captions",
         cleaning.clean_all,
         itertools.islice(rows, done, None),
-        lambda row: row[0].caption if isinstance(row[1], Found) else "",
+        lambda row: row.caption if isinstance(row.found, Found) else "",
         count=count - done,
         batch_size=CAPTIONS_PER_BATCH,
         workers=workers if cleaning.strip or cleaning.language else 0,  # tidying is quicker than sending the text
     ):
         with ledger:
             ledger.executemany(
-                "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                [_ledger_row(*located, *cleaned) for located, cleaned in batch],
+                "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+                [_ledger_row(located, *cleaned) for located, cleaned in batch],
             )
     with ledger:
         ledger.execute("CREATE INDEX IF NOT EXISTS rows_by_path ON rows (path)")
@@ -59,9 +69,10 @@ def clean_captions(
         )
 
 
-def _ledger_row(record: Record, found: Found | Problem, caption: str, problem: Problem | None) -> tuple[object, ...]:
-    if isinstance(found, Found):
-        picture = (storable(found.name), os.fsencode(found.path), found.other_folder and storable(found.other_folder))
+def _ledger_row(record: Located, caption: str, problem: Problem | None) -> tuple[object, ...]:
+    if isinstance(found := record.found, Found):
+        other_folder = found.other_folder and storable(found.other_folder)
+        picture = (storable(found.name), location_key(found.path, found.part), other_folder)
     else:
         picture, problem = (storable(record.image), None, None), found  # type: ignore[assignment]
     verdict = (problem.reason, storable(problem.detail)) if problem else (None, None)
@@ -97,6 +108,8 @@ def _over_query(
 
 
 class Decoded(NamedTuple):
+    """What is stored of a picture."""
+
     digest: str
     pixels: bytes
     thumbnail: bytes
@@ -128,18 +141,25 @@ def decode_pictures(
                     os.fsync(pixels.fileno())
 
 
-def _decode_all(paths: list[bytes], size: int, drop_grey: bool) -> list[Decoded | Problem]:
-    return [_decode(Path(os.fsdecode(path)), size, drop_grey) for path in paths]
+def _decode_all(keys: list[bytes], size: int, drop_grey: bool) -> list[Decoded | Problem]:
+    decode = lru_cache(maxsize=1)(_decode)  # a table may hold a picture again for each of its captions
+    return [_read_and_decode(location(key).source, partial(decode, size=size, drop_grey=drop_grey)) for key in keys]
 
 
-def _decode(path: Path, size: int, drop_grey: bool) -> Decoded | Problem:
+def _read_and_decode(source: Path | Packed, decode: Callable[[Path | bytes], Decoded | Problem]) -> Decoded | Problem:
     try:
-        pixels = load_square(path, size)
+        return decode(source.read_bytes() if isinstance(source, Packed) else source)
     except PictureError as error:
         return Problem("broken_picture", str(error))
+    except (OSError, ValueError) as error:
+        return Problem("broken_picture", f"{source} cannot be read ({error}).")
+
+
+def _decode(source: Path | bytes, size: int, drop_grey: bool) -> Decoded | Problem:
+    pixels = load_square(source, size)
     if drop_grey and np.ptp(pixels, axis=2).max() <= GREY_TOLERANCE:
         return Problem("grey_picture")
-    with path.open("rb") as stream:
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
         return Decoded(hashlib.file_digest(stream, "sha256").hexdigest(), pixels.tobytes(), thumbnail(pixels))
 
 
@@ -152,8 +172,8 @@ def _keep_new_rows(ledger: sqlite3.Connection, folder: Path, path: bytes, decode
             key = hashlib.blake2b(said.encode(), digest_size=12).digest()
             if not ledger.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, row)).rowcount:
                 ledger.execute(
-                    """UPDATE rows SET reason = 'repeat', detail = (
-                        SELECT 'the same as ' || place || '.' FROM seen JOIN rows ON rows.id = row WHERE key = ?
+                    """UPDATE rows SET reason = 'repeat', (repeat_of, detail) = (
+                        SELECT row, 'the same as ' || place || '.' FROM seen JOIN rows ON rows.id = row WHERE key = ?
                     ) WHERE id = ?""",
                     (key, row),
                 )

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import regex
 
-from captionzoo.data_pipeline.readers import TABLE_SUFFIXES, Column, MissingColumnError, Row, read_table
+from captionzoo.data_pipeline.readers import TABLE_SUFFIXES, Column, MissingColumnError, Row, read_table, tables
 from captionzoo.data_pipeline.readers.emotion_corpora import dailydialog_files, read_dailydialog, read_isear
+from captionzoo.data_pipeline.splits import SPLITS, carve, lacking, split_named
 from captionzoo.errors import UsageError, UserError
 
 log = logging.getLogger(__name__)
@@ -20,11 +21,6 @@ log = logging.getLogger(__name__)
 READING_OPTIONS = ("text_column", "label_column", "split_column", "encoding", "sheet")
 TEXT_NAMES = ("text", "sentence", "utterance", "tweet", "comment", "message", "review", "caption", "content", "post")
 LABEL_NAMES = ("label", "emotion", "class", "category", "sentiment", "voice", "target")
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 DIGEST_BYTES = 6
 MAX_CHARACTERS = 100_000
 _SURROGATE = regex.compile(r"\p{Cs}")
@@ -40,6 +36,8 @@ TIDYING = (
 
 
 class Example(NamedTuple):
+    """A labelled sentence."""
+
     text: str
     label: str
     split: str | None
@@ -59,6 +57,7 @@ def tidy(text: str) -> str:
 
 
 def check_texts(texts: Sequence[str]) -> None:
+    """Refuses a text that is empty, too long or not valid Unicode."""
     for number, text in enumerate(texts, 1):
         name = "The text" if len(texts) == 1 else f"Text {number}"
         if len(text) > MAX_CHARACTERS:
@@ -77,7 +76,7 @@ def read_labelled(source: Path, **reading: Any) -> list[Example]:
     for row, split in _rows(source, reading):
         text, label = tidy(row.values["text"]), " ".join(unicodedata.normalize("NFC", row.values["label"]).split())
         if text and label:
-            examples.append(Example(text, label, split or _split_of(row)))
+            examples.append(Example(text, label, split or split_named(row.values.get("split", ""), row.place)))
         else:
             incomplete.append(row.place)
     if not examples:
@@ -94,18 +93,16 @@ def split_examples(examples: list[Example], held_out_share: float) -> dict[str, 
 
     Each label gives its share, and a text goes to one side with all its repeats. Row order plays no part.
     """
-    given = {example.split for example in examples}
-    wanted = [] if "validation" in given else ["validation"] if "test" in given else ["validation", "test"]
+    wanted = lacking({example.split for example in examples})
     label_of = {each.digest: each.label for each in sorted(examples, key=_order) if each.split in (None, "train")}
     by_label = defaultdict(list)
     for digest, label in label_of.items():
         by_label[label].append(digest)
     carved: dict[bytes, str] = {}
     for digests in by_label.values():
-        count = int(held_out_share * len(digests))
-        carved |= zip(digests, (side for side in wanted for _ in range(count)), strict=False)
+        carved |= carve(digests, wanted, int(held_out_share * len(digests)))
 
-    splits: dict[str, list[Example]] = {side: [] for side in SPLIT_NAMES.values()}
+    splits: dict[str, list[Example]] = {side: [] for side in SPLITS}
     for example in sorted(examples, key=_order):
         side = example.split or "train"
         splits[carved.get(example.digest, side) if side == "train" else side].append(example)
@@ -123,30 +120,21 @@ def _rows(source: Path, reading: dict[str, Any]) -> Iterator[tuple[Row, str | No
         for path, split in dialogues.items():
             yield from ((row, split) for row in read_dailydialog(path, reading.get("encoding")))
     else:
-        for path, split in (_tables_in(source) if source.is_dir() else {source: None}).items():
+        for path, split in _tables_in(source).items():
             yield from ((row, split) for row in _table_rows(path, **reading))
 
 
-def _tables_in(folder: Path) -> dict[Path, str | None]:
+def _tables_in(source: Path) -> dict[Path, str | None]:
     """The tables that are named after a split; if none is, all of them."""
-    tables = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in TABLE_SUFFIXES and not path.name.lower().startswith((".", "~$", "readme", "licen"))
-    ]
-    if not tables:
-        raise UserError(f"{folder} holds no table. Name a CSV, TSV, spreadsheet or JSON lines file, or its folder.")
-    named: dict[str, Path] = {}
-    for path in tables:
-        for split in {SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_NAMES}:
-            if named.setdefault(split, path) != path:
-                raise UserError(f"{named[split]} and {path.name} could each be the {split} split. Move one away.")
-    splits = {path: split for split, path in named.items()}
-    if len(splits) < len(named):
-        raise UserError(f"A table in {folder} is named after two splits. Rename it, or name it alone as --data.")
-    if splits and (others := [path.name for path in tables if path not in splits]):
-        log.warning("Not reading %s: only tables named train, dev or test count in %s.", ", ".join(others), folder)
-    return {path: splits.get(path) for path in splits or tables}
+    found = tables.tables_in(source, TABLE_SUFFIXES)
+    named = {path: split for path, split in found.items() if split}
+    first: dict[str, Path] = {}
+    for path, split in named.items():
+        if tables.series_of(first.setdefault(split, path).name) != tables.series_of(path.name):
+            raise UserError(f"{first[split]} and {path.name} could each be the {split} split. Move one away.")
+    if named and (others := [path.name for path in found if path not in named]):
+        log.warning("Not reading %s: only tables named train, dev or test count in %s.", ", ".join(others), source)
+    return {path: found[path] for path in named or found}
 
 
 def _table_rows(
@@ -159,7 +147,7 @@ def _table_rows(
     columns = {
         "text": Column(TEXT_NAMES[:2], "--text-column", text_column, last_resorts=TEXT_NAMES[2:]),
         "label": Column(LABEL_NAMES[:2], "--label-column", label_column, last_resorts=LABEL_NAMES[2:]),
-        "split": Column(("split",), "--split-column", split_column, required=False),
+        "split": tables.split_column(split_column),
     }
     try:
         return list(read_table(path, columns, **opening))
@@ -167,10 +155,3 @@ def _table_rows(
         if not (text_column or label_column) and (reports := read_isear(path, **opening)):
             return reports
         raise
-
-
-def _split_of(row: Row) -> str | None:
-    named = row.values.get("split", "")
-    if named and named.lower() not in SPLIT_NAMES:
-        raise UserError(f'{row.place}: "{named}" is not a split. Write train, validation or test.')
-    return SPLIT_NAMES.get(named.lower())

@@ -1,4 +1,4 @@
-"""One reader for each kind of caption file."""
+"""One reader for each kind of caption file that is no table."""
 
 import json
 import re
@@ -11,68 +11,43 @@ import ftfy
 import ijson
 
 from captionzoo.data_pipeline.pictures import is_picture_name
-from captionzoo.data_pipeline.readers.columns import Cells, Column
-from captionzoo.data_pipeline.readers.records import ReadOptions, Record, split_in_name, split_named
-from captionzoo.data_pipeline.readers.tables import read_table
+from captionzoo.data_pipeline.readers.records import SPLIT_MEND, ReadOptions, Record
 from captionzoo.data_pipeline.readers.text import read_lines, read_text
 from captionzoo.data_pipeline.reasons import Problem
+from captionzoo.data_pipeline.splits import split_in_name, split_named
 from captionzoo.errors import UserError
 
-IMAGE_NAMES = (
-    *("image", "file_name", "path", "file", "file_path", "image_name", "image_path", "image_file", "image_file_name"),
-    *(
-        "img",
-        "img_name",
-        "img_path",
-        "img_file",
-        "photo",
-        "photo_name",
-        "photo_path",
-        "photo_file",
-        "picture",
-        "images",
-    ),
-)
-IMAGE_ID_NAMES = ("image_id", "img_id", "photo_id", "id", "image_url", "url", "media")
-CAPTION_NAMES = ("caption", "text", "description", "captions", "caption_text", "sentence", "sentences", "alt_text")
 FLICKR_PICTURE_FOLDERS = ("Flicker8k_Dataset", "Flickr8k_Dataset", "flickr30k-images", "flickr30k_images")
 FLICKR_LINE = re.compile(r"([^\t,;]+\.\w+)#\d+[\t ](.*)")
-
-
-def read_pairs_table(path: Path, options: ReadOptions) -> Iterator[Record]:
-    columns = {
-        "image": Column(IMAGE_NAMES, "--image-column", options.image_column, last_resorts=IMAGE_ID_NAMES),
-        "caption": Column(
-            CAPTION_NAMES,
-            "--caption-column",
-            options.caption_column,
-            last_resorts=("comment", "title", "post", "post_text", "message", "tweet", "prompt", "raw"),
-        ),
-    }
-    if not options.ignore_splits:
-        columns["split"] = Column(
-            ("split",), "--split-column", options.split_column, required=False, last_resorts=("partition", "subset")
-        )
-    rows = read_table(
-        path, columns, encoding=options.encoding, sheet=options.sheet, keep_broken=True, guess_header=_pair_header
-    )
-    folder = path.parent
-    for _, place, values, problem in rows:
-        split = None if problem else split_named(values.get("split", ""), place)
-        broken = Problem("malformed_row", problem) if problem else None
-        yield Record(values["image"], values["caption"], split, place, folder, problem=broken)
-
-
-def _pair_header(cells: Cells) -> Cells | None:
-    """Two cells of which one names a picture need no header."""
-    is_picture = [is_picture_name(cell) for cell in cells]
-    if sorted(is_picture) == [False, True]:
-        return ["image" if named else "caption" for named in is_picture]
-    return [] if any(is_picture) else None
+_ID_LINE = re.compile(r"\s*(\S+?)(?:#\d+)?\s(.*)")
+_SET_ASIDE = ("is_rejected", "is_precanned")  # VizWiz's flags for spam, and for its stock sentence on a poor picture
 
 
 def read_flickr(path: Path, options: ReadOptions) -> Iterator[Record]:
-    """Lines of `name.jpg#0<tab>caption`. Lists of names beside the file give the splits."""
+    """Lines of `name.jpg#0<tab>caption`."""
+    return _read_lines(path, options, FLICKR_LINE, "name.jpg#0, a tab and the caption")
+
+
+def read_id_lines(path: Path, options: ReadOptions) -> Iterator[Record]:
+    """Lines of a picture's name or id, a space and a caption."""
+    return _read_lines(path, options, _ID_LINE, "an id, a space and the caption")
+
+
+def are_id_lines(lines: list[str]) -> bool:
+    """Whether a file's first lines look so, and not like a table, a numbered list or prose."""
+
+    def fits(line: str) -> bool:
+        name, *rest = line.split(maxsplit=1)
+        caption = "".join(rest).strip()
+        is_id = is_picture_name(name) or (len(lines) > 1 and re.search(r"\d", name))
+        is_cells = "\t" in caption or (is_picture_name(name) and "\t" in line) or re.search(r"\.\w{3,4}[,;|]", caption)
+        return bool(is_id and re.fullmatch(r"[-\w./\\#:]*\w", name) and not is_cells)
+
+    return all(map(fits, lines)) and any(re.search(r"\s.*[^\W\d]{2}", line) for line in lines)
+
+
+def _read_lines(path: Path, options: ReadOptions, pattern: re.Pattern[str], expected: str) -> Iterator[Record]:
+    """Lists of names beside the file give the splits."""
     folder = path.parent
     split_of = {
         line.strip().split(".")[0]: split
@@ -84,13 +59,14 @@ def read_flickr(path: Path, options: ReadOptions) -> Iterator[Record]:
     lists_training = "train" in split_of.values()
     for number, line in enumerate(read_lines(path, options.encoding), 1):
         place = f"{path.name} line {number}"
-        if match := FLICKR_LINE.match(line.rstrip("\n") + " "):
+        if match := pattern.match(line.rstrip("\n") + " "):
             split = split_of.get(match[1].split(".")[0])
             problem = Problem("not_in_official_splits") if lists_training and not split else None
             yield Record(match[1], match[2].strip(), split, place, folder, problem=problem)
         elif line.strip():
-            problem = Problem("malformed_row", "expected name.jpg#0, a tab and the caption.")
-            yield Record("", line.strip(), None, place, folder, problem=problem)
+            yield Record(
+                "", line.strip(), None, place, folder, problem=Problem("malformed_row", f"expected {expected}.")
+            )
 
 
 def flickr_folders(path: Path) -> list[Path]:
@@ -99,6 +75,7 @@ def flickr_folders(path: Path) -> list[Path]:
 
 
 def read_coco(path: Path, options: ReadOptions) -> Iterator[Record]:
+    """`annotations` joined to `images` by their ids."""
     folder = next(iter(coco_folders(path)), path.parent)
     content = read_text(path, options.encoding).encode()
     with _json_layout(path, "COCO caption"):
@@ -106,6 +83,8 @@ def read_coco(path: Path, options: ReadOptions) -> Iterator[Record]:
         for number, annotation in enumerate(_json_items(content, "annotations.item"), 1):
             image_id = str(annotation["image_id"])
             problem = None if image_id in names else Problem("missing_picture", f'"images" has no id {image_id}.')
+            if flag := next(filter(annotation.get, _SET_ASIDE), None):
+                problem = Problem("set_aside", f"it is marked {flag}.")
             place = f"{path.name} annotation {number}"
             image = str(names.get(image_id) or image_id)
             yield Record(image, _caption(annotation["caption"]), None, place, folder, image_id, problem=problem)
@@ -121,12 +100,13 @@ def coco_folders(path: Path) -> list[Path]:
 
 
 def read_karpathy(path: Path, options: ReadOptions) -> Iterator[Record]:
+    """`images`, each with its split and its sentences."""
     content = read_text(path, options.encoding).encode()
     with _json_layout(path, "Karpathy split"):
         for number, image in enumerate(_json_items(content, "images.item"), 1):
             place = f"{path.name} image {number}"
             name = "/".join(filter(None, [image.get("filepath"), image["filename"]]))
-            split = None if options.ignore_splits else split_named(image.get("split", ""), place)
+            split = None if options.ignore_splits else split_named(image.get("split", ""), place, SPLIT_MEND)
             image_id = str(image["cocoid"]) if "cocoid" in image else None
             for sentence in image["sentences"] or [{"raw": ""}]:
                 yield Record(name, _caption(sentence["raw"]), split, place, path.parent, image_id)

@@ -4,10 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from captionzoo.data_pipeline.prepared import SPLITS
-from captionzoo.data_pipeline.readers import TABLE_SUFFIXES, Column, read_table
-from captionzoo.data_pipeline.readers.records import split_in_name, split_named
-from captionzoo.data_pipeline.splits import HELD_OUT_SHARE
+from captionzoo.data_pipeline.readers import Column, read_table, tables
+from captionzoo.data_pipeline.splits import HELD_OUT_SHARE, SPLITS, carve, lacking, split_named
 from captionzoo.data_pipeline.vocabulary import split_words
 from captionzoo.errors import UserError
 
@@ -17,6 +15,8 @@ MAX_CHARACTERS = 2000
 
 @dataclass(frozen=True)
 class Pair:
+    """A sentence and its meme."""
+
     sentence: str
     meme: str
     emotion: str = ""
@@ -36,11 +36,11 @@ def read_pairs(
     columns = {
         "sentence": Column(SENTENCE_NAMES, "--text-column", text_column),
         "meme": Column(("meme", "caption", "output"), "--label-column", label_column),
-        "split": Column(("split",), "--split-column", split_column, required=False),
-        **{name: optional_column(name) for name in ("emotion", "form")},
+        "split": tables.split_column(split_column),
+        **{name: tables.optional_column(name) for name in ("emotion", "form")},
     }
     pairs, sides = [], dict[str, str]()
-    for path, named_split in tables_in(source).items():
+    for path, named_split in tables.tables_in(source).items():
         for row in read_table(path, columns, encoding=encoding, sheet=sheet):
             sentence, meme = (_text(row.values[name], name, row.place) for name in ("sentence", "meme"))
             pairs.append(Pair(sentence, meme, row.values["emotion"].lower(), row.values["form"].lower()))
@@ -49,28 +49,13 @@ def read_pairs(
     if not pairs:
         raise UserError(f"{source} holds no pairs. It needs a row for each sentence and its meme.")
 
-    wanted = [] if "validation" in sides.values() else ["validation"] if "test" in sides.values() else SPLITS[1:]
     identities = {_identity(pair.sentence) for pair in pairs}
     free = sorted((name for name in identities if sides.get(name, "train") == "train"), key=_draw)
-    count = int(HELD_OUT_SHARE * len(free))
-    for turn, split in enumerate(wanted):
-        sides |= dict.fromkeys(free[turn * count : (turn + 1) * count], split)
+    sides |= carve(free, lacking(set(sides.values())), int(HELD_OUT_SHARE * len(free)))
     by_split: dict[str, list[Pair]] = {split: [] for split in SPLITS}
     for pair in pairs:
         by_split[sides.get(_identity(pair.sentence), "train")].append(pair)
     return by_split
-
-
-def optional_column(name: str) -> Column:
-    return Column((name,), "the header, by renaming one", required=False)
-
-
-def tables_in(source: Path) -> dict[Path, str | None]:
-    """Each table, with the split that it is named after if it is one of several."""
-    if not source.is_dir():
-        return {source: None}
-    tables = [path for path in sorted(source.iterdir()) if path.suffix.lower() in TABLE_SUFFIXES - {".txt"}]
-    return {path: split_in_name(path.stem) for path in tables if not path.name.startswith((".", "~$"))}
 
 
 def _text(cell: str, name: str, place: str) -> str:

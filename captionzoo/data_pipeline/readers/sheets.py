@@ -1,4 +1,4 @@
-"""Tables of briefs, read so that they can be written again with the user's cells as they were, and new columns."""
+"""Tables that are read whole, and written again with the user's cells as they were and new columns beside them."""
 
 import codecs
 import csv
@@ -6,223 +6,126 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from python_calamine import CalamineError, CalamineWorkbook
-
-from captionzoo.data_pipeline.readers import Column, read_lines
-from captionzoo.data_pipeline.readers.columns import Header, find_header, nearness
-from captionzoo.data_pipeline.readers.tables import DELIMITERS, HEADER_WITHIN_ROWS, JSON_SUFFIXES, SPREADSHEET_SUFFIXES
-from captionzoo.errors import UsageError, UserError, unknown_name
+from captionzoo.data_pipeline.readers.cells import as_text_cell
+from captionzoo.data_pipeline.readers.columns import Column
+from captionzoo.data_pipeline.readers.parquet import explaining_damage
+from captionzoo.data_pipeline.readers.table import Grid, Objects
+from captionzoo.data_pipeline.readers.tables import JSON_SUFFIXES, open_table
+from captionzoo.errors import UsageError, UserError
 
 MAX_BYTES = 50_000_000
 Additions = Mapping[int, Sequence[Any]]  # the new cells, by row number
-_FORMULA = re.compile(r"(?![-+][\d.,]*$)\s*[-=+@＝＋－＠]|[\t\r]")
 
 
 class Line(NamedTuple):
+    """One row of a sheet."""
+
     number: int  # as a spreadsheet counts
     cells: Sequence[Any]  # under the header's names
     problem: str | None = None
 
 
-@dataclass
-class Grid:
-    """A spreadsheet or, with a delimiter, a text table."""
+class Sheet:
+    """The header is the first row that has the `wanted` column. If that goes by number, any of `others` shows one."""
 
-    path: Path
-    cells: list[list[Any]]
-    header: Header
-    sheet: str = "Posts"
-    delimiter: str | None = None
-
-    @property
-    def names(self) -> list[str]:
-        return self.header.cells
+    def __init__(
+        self, path: Path, wanted: Column, encoding: str | None, sheet: str | None, others: Sequence[str] = ()
+    ) -> None:
+        if path.is_file() and path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it.")
+        self.path = path
+        self._table = open_table(path, {"wanted": wanted, "other": Column(others, required=False)}, encoding, sheet)
+        self._lines = list(self._table.lines())
+        self.names = self._table.header.names
 
     def lines(self) -> Iterator[Line]:
-        width = len(self.names)
-        for number, cells in islice(enumerate(self.cells, 1), self.header.rows_above + 1, None):
-            if any(texts := _texts(cells)) and texts != self.names:
-                overflow = f"{len(cells)} cells under a header of {width}. Put text that holds the separator in quotes."
-                values = [_unguarded(cell) for cell in cells] + [""] * (width - len(cells))
-                yield Line(number, values, overflow if any(texts[width:]) else None)
+        """The rows under the header."""
+        return (Line(line.number, self._table.cells(line), line.problem) for line in self._lines)
 
     def check_output(self, out: Path) -> None:
-        kinds = {".xlsx", self.path.suffix.lower()} if self.delimiter else {".xlsx"}
-        _check_suffix(out, self.path, kinds)
+        """Refuses a format that could not hold this table."""
+        own = self.path.suffix.lower()
+        if isinstance(self._table, Grid):
+            suffixes = {".xlsx", own} if self._table.delimiter else {".xlsx"}
+        else:
+            suffixes = {own} if own == ".parquet" else {own if own in JSON_SUFFIXES else ".json", ".jsonl"}
+        if out.suffix.lower() not in suffixes:
+            raise UsageError(f"For {self.path.name}, --out must end in {' or '.join(sorted(suffixes))}.")
 
     def write(self, out: Path, names: Sequence[str], additions: Additions) -> None:
-        additions = {self.header.rows_above + 1: names} | {
+        """A column that already has one of the `names` is replaced."""
+        if isinstance(self._table, Grid):
+            self._write_grid(self._table, out, names, additions)
+        elif out.suffix.lower() == ".parquet":
+            self._write_parquet(out, names, additions)
+        else:
+            self._write_json(out, names, additions)
+
+    def _write_grid(self, table: Grid, out: Path, names: Sequence[str], additions: Additions) -> None:
+        rows = [list(cells) for cells in table.stored()]
+        added = {
             number: ["\n".join(cell) if isinstance(cell, list) else cell or "" for cell in cells]
             for number, cells in additions.items()
         }
+        if table.header.written:
+            added[table.header.rows_above + 1] = list(names)
+
+        def columns_after(width: int) -> list[int]:
+            free = iter(range(width, width + len(names)))
+            return [self.names.index(name) if name in self.names else next(free) for name in names]
+
         if out.suffix.lower() == ".xlsx":
-            self._write_workbook(out, additions)
+            from captionzoo.data_pipeline.readers.workbook_copies import write_workbook
+
+            write_workbook(table, out, columns_after, added)
             return
-        encoding, line_end = _manner(self.path.read_bytes())
-        width = max(map(len, self.cells[self.header.rows_above :]))
-        with out.open("w", encoding=encoding, newline="") as stream:
-            writer = csv.writer(stream, delimiter=self.delimiter or ",", lineterminator=line_end)
-            for number, cells in enumerate(self.cells, 1):
-                added = [*[""] * (width - len(cells)), *additions[number]] if number in additions else []
-                writer.writerow(map(as_text_cell, (*cells, *added)))
+        columns = columns_after(max(map(len, rows[table.header.rows_above :])))
+        for number, cells in added.items():
+            rows[number - 1] += [""] * (max(columns) + 1 - len(rows[number - 1]))
+            for column, cell in zip(columns, cells, strict=True):
+                rows[number - 1][column] = cell
+        source, text = self.path.read_bytes(), io.StringIO(newline="")
+        writer = csv.writer(text, delimiter=table.delimiter or ",", lineterminator="\r\n" if b"\r" in source else "\n")
+        writer.writerows(map(as_text_cell, cells) for cells in rows)
+        out.write_bytes(text.getvalue().encode(_encoding_for_excel(source, text.getvalue())))
 
-    def _write_workbook(self, out: Path, additions: Additions) -> None:
-        import openpyxl
-        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-        def put(cell: Any, value: Any) -> None:
-            cell.value = ILLEGAL_CHARACTERS_RE.sub("", value) or None if isinstance(value, str) else value
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # or a leading "=" makes it a formula
-
-        if self.path.suffix.lower() in (".xlsx", ".xlsm"):
-            workbook, values = (openpyxl.load_workbook(self.path, data_only=only) for only in (False, True))
-            for cell in (cell for sheet in workbook for row in sheet for cell in row if cell.data_type == "f"):
-                value = values[cell.parent.title][cell.coordinate].value
-                put(cell, getattr(cell.value, "text", str(cell.value)) if value is None else value)
-        else:
-            workbook = openpyxl.Workbook()
-            workbook.active.title = self.sheet
-            for number, cells in enumerate(self.cells, 1):
-                for column, value in enumerate(cells, 1):
-                    put(workbook.active.cell(number, column), value)
-        sheet = workbook[self.sheet]
-        merged = (block.max_col for block in sheet.merged_cells.ranges)
-        filled = (cell.column for row in sheet for cell in row if cell.value is not None)
-        first = max(len(self.names), *merged, *filled) + 1
-        for number, added in additions.items():
-            for column, value in enumerate(added, first):
-                put(sheet.cell(number, column), value)
-        workbook.save(out)
-
-
-@dataclass
-class Objects:
-    """JSON lines, or a JSON array."""
-
-    path: Path
-    items: dict[int, Any]  # by number; a line that is not JSON stays as its text
-    is_array: bool
-
-    def __post_init__(self) -> None:
-        self.names = list(
-            dict.fromkeys(name for item in self.items.values() if isinstance(item, dict) for name in item)
-        )
-
-    def lines(self) -> Iterator[Line]:
-        for number, item in self.items.items():
-            if isinstance(item, dict):
-                yield Line(number, [item.get(name) for name in self.names])
-            else:
-                yield Line(number, [None] * len(self.names), "Not a JSON object. Mend the line.")
-
-    def check_output(self, out: Path) -> None:
-        _check_suffix(out, self.path, {self.path.suffix.lower(), ".jsonl"})
-
-    def write(self, out: Path, names: Sequence[str], additions: Additions) -> None:
-        texts = []
-        for number, item in self.items.items():
-            added = {name: value for name, value in zip(names, additions[number], strict=True) if value is not None}
-            texts.append(json.dumps((item if isinstance(item, dict) else {"unread": item}) | added, ensure_ascii=False))
-        text = "[\n" + ",\n".join(texts) + "\n]" if self.is_array and out.suffix != ".jsonl" else "\n".join(texts)
+    def _write_json(self, out: Path, names: Sequence[str], additions: Additions) -> None:
+        rows = []
+        for line in self._lines:
+            rows.append(line.content if isinstance(line.content, dict) else {"unread": line.content})
+            for name, value in zip(names, additions[line.number], strict=True):
+                rows[-1].pop(name, None)
+                if value is not None:
+                    rows[-1][name] = value
+        texts = [json.dumps(row, ensure_ascii=False, default=str) for row in rows]
+        document = self._table.document if isinstance(self._table, Objects) else None
+        if document is None or out.suffix.lower() == ".jsonl":
+            text = "\n".join(texts)
+        elif isinstance(document, list) or rows[0].keys() >= {"key", "value"}:
+            text = "[\n" + ",\n".join(texts) + "\n]"
+        else:  # the rows are parts of it
+            text = json.dumps(document, ensure_ascii=False, indent=1)
         text = re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)  # line ends to some readers
         out.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
+    def _write_parquet(self, out: Path, names: Sequence[str], additions: Additions) -> None:
+        import pyarrow
+        from pyarrow import parquet
 
-def as_text_cell(cell: str) -> str:
-    """For a text table: a leading apostrophe stops a spreadsheet from taking the cell for a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
-def open_table(path: Path, wanted: Column, encoding: str | None, sheet: str | None) -> Grid | Objects:
-    """The header is the first row that has the `wanted` column."""
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    if not path.stat().st_size:
-        raise UserError(f"{path} is empty.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it.")
-    if path.suffix.lower() in JSON_SUFFIXES:
-        return _open_json(path, list(read_lines(path, encoding)))
-    if path.suffix.lower() in SPREADSHEET_SUFFIXES:
-        return _open_spreadsheet(path, wanted, sheet)
-    lines = list(read_lines(path, encoding))
-    headers = {mark: _header(list(_records(lines[:HEADER_WITHIN_ROWS], mark)), wanted) for mark in DELIMITERS}
-    mark = min(DELIMITERS, key=lambda mark: (headers[mark].missing, -len(headers[mark].cells)))
-    spaced = any(f"{mark} {name}" in line for line in lines[:HEADER_WITHIN_ROWS] for name in headers[mark].cells[1:2])
-    cells = list(_records(lines, mark, spaced))
-    return Grid(path, cells, _header(cells, wanted), delimiter=mark)
+        with explaining_damage(self.path):
+            table = parquet.read_table(self.path)
+        table = table.drop_columns([name for name in names if name in table.column_names])
+        for at, name in enumerate(names):
+            table = table.append_column(name, pyarrow.array([additions[line.number][at] for line in self._lines]))
+        with out.open("wb") as stream:
+            parquet.write_table(table, stream)
 
 
-def _open_spreadsheet(path: Path, wanted: Column, sheet: str | None) -> Grid:
-    try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as workbook:
-            if sheet and sheet not in workbook.sheet_names:
-                raise unknown_name("--sheet", sheet, workbook.sheet_names)
-            names = [sheet] if sheet else workbook.sheet_names
-            opened = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-            sheets = {each.name: each.to_python(skip_empty_area=False) for each in opened}
-    except CalamineError as error:
-        raise UserError(f"{path} cannot be opened ({error}). Save it again as .xlsx or CSV.") from error
-    grids = [Grid(path, cells, _header(cells, wanted), name) for name, cells in sheets.items()]
-    if len(fitting := [grid.sheet for grid in grids if not grid.header.missing]) > 1:
-        raise UserError(f"{path}: the sheets {', '.join(fitting)} each hold briefs. Choose with --sheet.")
-    return min(grids, key=lambda grid: nearness(grid.header))
-
-
-def _open_json(path: Path, lines: list[str]) -> Objects:
-    def parsed(text: str) -> Any:
-        try:
-            return json.loads(text, strict=False)
-        except (ValueError, RecursionError):
-            return text.strip()
-
-    if isinstance(everything := parsed("".join(lines)), list | dict):
-        is_array = isinstance(everything, list)
-        return Objects(path, dict(enumerate(everything if is_array else [everything], 1)), is_array)
-    return Objects(path, {number: parsed(line) for number, line in enumerate(lines, 1) if line.strip()}, False)
-
-
-def _records(lines: list[str], delimiter: str, spaced: bool = False) -> Iterator[list[str]]:
-    """A line whose quotes do not pair up is split as it stands, so that it swallows no others."""
-    at = 0
-    while at < len(lines):
-        rest = (lines[index] for index in range(at, len(lines)))
-        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-        try:
-            yield next(reader)
-            at += reader.line_num
-        except csv.Error:
-            yield lines[at].rstrip("\n").split(delimiter)
-            at += 1
-
-
-def _header(cells: list[list[Any]], wanted: Column) -> Header:
-    return find_header([_texts(row) for row in cells[:HEADER_WITHIN_ROWS]], {"wanted": wanted}, None)
-
-
-def _texts(cells: Sequence[Any]) -> list[str]:
-    return [str(cell).strip() for cell in cells]
-
-
-def _unguarded(cell: Any) -> Any:
-    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell, 1) else cell
-
-
-def _manner(content: bytes) -> tuple[str, str]:
-    """The encoding and line end to write. A code page has no emoji, so it becomes the UTF-8 that Excel recognises."""
-    line_end = "\r\n" if b"\r" in content else "\n"
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16", line_end
-    is_utf8 = content.decode(errors="replace").encode() == content
-    return "utf-8" if is_utf8 and not content.startswith(codecs.BOM_UTF8) else "utf-8-sig", line_end
-
-
-def _check_suffix(out: Path, source: Path, suffixes: set[str]) -> None:
-    if out.suffix.lower() not in suffixes:
-        raise UsageError(f"For {source.name}, --out must end in {' or '.join(sorted(suffixes))}.")
+def _encoding_for_excel(source: bytes, text: str) -> str:
+    """Excel takes a file without a byte-order mark for a code page, which has no emoji."""
+    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "ascii" if text.isascii() and not source.startswith(codecs.BOM_UTF8) else "utf-8-sig"

@@ -1,42 +1,46 @@
-"""Reads named columns from CSV, TSV, spreadsheets and JSON, as text exactly as typed."""
+"""The one way into a table: CSV and its kin, spreadsheets, JSON, Parquet and shards."""
 
-import csv
-import io
-import itertools
-import json
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from python_calamine import CalamineError, CalamineWorkbook
-
-from captionzoo.data_pipeline.readers.columns import (
-    Cells,
-    Column,
-    Header,
-    HeaderGuess,
-    MissingColumnError,
-    column_positions,
-    find_header,
-    nearness,
-)
-from captionzoo.data_pipeline.readers.text import read_lines, within_limit
-from captionzoo.errors import UserError, unknown_name
+from captionzoo.data_pipeline.readers.columns import Column, MissingColumnError
+from captionzoo.data_pipeline.readers.delimited import open_delimited
+from captionzoo.data_pipeline.readers.in_memory import is_saved, open_saved
+from captionzoo.data_pipeline.readers.json_tables import open_json
+from captionzoo.data_pipeline.readers.parquet import open_parquet_table
+from captionzoo.data_pipeline.readers.shards import open_shard
+from captionzoo.data_pipeline.readers.table import Row, Table
+from captionzoo.data_pipeline.readers.workbooks import open_workbook
+from captionzoo.data_pipeline.splits import ALIASES, splits_in_name
+from captionzoo.errors import UserError
 
 SPREADSHEET_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 JSON_SUFFIXES = frozenset({".jsonl", ".ndjson", ".json"})
-TABLE_SUFFIXES = SPREADSHEET_SUFFIXES | JSON_SUFFIXES | {".csv", ".tsv", ".tab", ".txt"}
-DELIMITERS = ",\t;|"
-HEADER_WITHIN_ROWS = 50
-_NO_DELIMITER = "\uffff"
+TABLE_SUFFIXES = SPREADSHEET_SUFFIXES | JSON_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".parquet"}
+SHARD_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 
 
-class Row(NamedTuple):
-    number: int  # as a spreadsheet counts, or the line of a JSON lines file
-    place: str  # such as "captions.csv row 14"
-    values: dict[str, str]  # by the caller's keys; "" for an empty cell or an absent optional column
-    problem: str | None = None
+def open_table(
+    path: Path, columns: Mapping[str, Column], encoding: str | None = None, sheet: str | None = None
+) -> Table:
+    """The wanted `columns` settle the separator, the sheet and the header, which may follow title rows."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    if not path.stat().st_size:
+        raise MissingColumnError(f"{path} is empty.")
+    if is_saved(path):
+        return open_saved(path)
+    suffix = path.suffix.lower()
+    if suffix in SPREADSHEET_SUFFIXES:
+        return open_workbook(path, columns, sheet)
+    if suffix in JSON_SUFFIXES or suffix == ".js":
+        return open_json(path, columns, encoding, sheet)
+    if suffix == ".parquet":
+        return open_parquet_table(path)
+    if path.name.lower().endswith(SHARD_SUFFIXES):
+        return open_shard(path)
+    return open_delimited(path, columns, encoding)
 
 
 def read_table(
@@ -46,169 +50,43 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     keep_broken: bool = False,
-    guess_header: HeaderGuess | None = None,
+    quiet: bool = False,
 ) -> Iterator[Row]:
-    """Yields the rows under the header, which may follow title rows. Empty rows are not rows.
-
-    A row that cannot be parsed raises, or with `keep_broken` comes with its `problem`. `guess_header` may name the
-    columns of a table that has no header, from its first row.
-    """
-    path = Path(path)
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    if not path.stat().st_size:
-        raise MissingColumnError(f"{path} is empty.")
-    if path.suffix.lower() in SPREADSHEET_SUFFIXES:
-        rows = _spreadsheet_rows(path, columns, sheet, guess_header)
-    elif path.suffix.lower() in JSON_SUFFIXES:
-        rows = _json_rows(path, columns, encoding)
-    else:
-        rows = _delimited_rows(path, columns, encoding, guess_header)
-    for row in rows:
+    """The wanted columns as text. A row that cannot be parsed raises, or with `keep_broken` comes with its problem."""
+    for row in open_table(Path(path), columns, encoding, sheet).rows(columns, quiet):
         if row.problem and not keep_broken:
             raise UserError(f"{row.place}: {row.problem}")
         yield row
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():  # a spreadsheet holds the id 17 as 17.0
-        return str(int(value))
-    return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value).strip()
+def optional_column(name: str) -> Column:
+    """A column that goes by one name, and may be absent."""
+    return Column((name,), required=False)
 
 
-def _rows_under(
-    path: Path, header: Header, grid: Iterable[Cells], columns: Mapping[str, Column], width: int | None = None
-) -> Iterator[Row]:
-    positions = column_positions(path, header.cells, columns)
-    for number, cells in itertools.islice(enumerate(grid, 1), header.rows_above + header.written, None):
-        if not any(cells) or (header.written and len(cells) > 1 and cells == header.cells):
-            continue  # files joined end to end repeat their header
-        problem = None
-        if width and any(cells[width:]):
-            problem = f"{len(cells)} cells under a header of {width}. Put text that holds the separator in quotes."
-        cells += [""] * (len(header.cells) - len(cells))
-        options = {key: [cells[position] for position in found] for key, found in positions.items()}
-        yield from _combinations(path, "row", number, options, problem)
+def split_column(chosen: str | None) -> Column:
+    """To be wanted under the key "split", where rows that stand under a split's name get that."""
+    return Column(("split",), "--split-column", chosen, required=False)
 
 
-def _combinations(
-    path: Path, unit: str, number: int, options: dict[str, list[str]], problem: str | None = None
-) -> Iterator[Row]:
-    place = f"{path.name} {unit} {number}"
-    choices = [[*filter(None, found)] or [""] for found in options.values()]
-    if sum(len(choice) > 1 for choice in choices) > 1:
-        choices, problem = [choice[:1] for choice in choices], "several columns hold lists. Give each pair its own row."
-    for values in itertools.product(*choices):
-        yield Row(number, place, dict(zip(options, values, strict=True)), problem)
+def tables_in(source: Path, suffixes: frozenset[str] = TABLE_SUFFIXES - {".txt"}) -> dict[Path, str | None]:
+    """The named table, or each table in the named folder with the split that it is named after."""
+    if not source.is_dir():
+        return {source: None}
+    tables = {}
+    for path in sorted(source.iterdir()):
+        if path.suffix.lower() in suffixes and not path.name.lower().startswith((".", "~$", "readme", "licen")):
+            if len(splits := set(splits_in_name(path.stem))) > 1:
+                raise UserError(f"{path} is named after two splits. Rename it, or name it alone as --data.")
+            tables[path] = next(iter(splits), None)
+    if not tables:
+        raise UserError(f"{source} holds no table. Name a CSV, spreadsheet, JSON or Parquet file, or its folder.")
+    return tables
 
 
-def _spreadsheet_rows(
-    path: Path, columns: Mapping[str, Column], sheet: str | None, guess_header: HeaderGuess | None
-) -> Iterator[Row]:
-    try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(within_limit(path).read_bytes())) as workbook:
-            if sheet and sheet not in workbook.sheet_names:
-                raise unknown_name("--sheet", sheet, workbook.sheet_names)
-            grids = {name: _cells_of(workbook, name) for name in ([sheet] if sheet else workbook.sheet_names)}
-    except CalamineError as error:
-        raise UserError(f"{path} is not a readable spreadsheet ({error}). Save it again as .xlsx or CSV.") from error
-    headers = {name: find_header(grid[:HEADER_WITHIN_ROWS], columns, guess_header) for name, grid in grids.items()}
-    fitting = [name for name, header in headers.items() if not header.missing]
-    if len(fitting) > 1:
-        raise UserError(f"{path}: the sheets {', '.join(fitting)} each hold such a table. Choose with --sheet.")
-    name = min(headers, key=lambda name: nearness(headers[name]))
-    return _rows_under(path, headers[name], grids[name], columns)
-
-
-def _cells_of(workbook: CalamineWorkbook, name: str) -> list[Cells]:
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    return [list(map(_text, cells)) for cells in sheet.to_python(skip_empty_area=False)]
-
-
-def _delimited_rows(
-    path: Path, columns: Mapping[str, Column], encoding: str | None, guess_header: HeaderGuess | None
-) -> Iterator[Row]:
-    lines = read_lines(path, encoding)
-    top = list(itertools.islice(lines, HEADER_WITHIN_ROWS))
-    grids = {mark: list(_split_lines(top, mark)) for mark in DELIMITERS}
-    headers = {mark: find_header(grid, columns, guess_header) for mark, grid in grids.items()}
-
-    def misfit(mark: str) -> tuple[int, ...]:
-        width = len(headers[mark].cells)
-        rows_as_wide = sum(len(cells) == width > 1 for cells in grids[mark])
-        return headers[mark].missing, not headers[mark].written, -rows_as_wide, -width
-
-    mark = min(DELIMITERS, key=misfit)
-    width = len(headers[mark].cells)
-    # In a table of one column, a comma is part of the text.
-    grid = _split_lines(itertools.chain(top, lines), mark if width > 1 else _NO_DELIMITER)
-    return _rows_under(path, headers[mark], grid, columns, width)
-
-
-def _split_lines(lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
-    """Parses as CSV, except that a line whose quotes do not pair up is split as it stands and swallows no others."""
-    source, taken, given_back = iter(lines), [], deque[str]()
-
-    def feed() -> Iterator[str]:
-        while (line := given_back.popleft() if given_back else next(source, None)) is not None:
-            taken.append(line)
-            yield line
-
-    while True:
-        try:
-            for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True):
-                taken.clear()
-                yield [cell.strip() for cell in cells]
-            return
-        except csv.Error:
-            yield [cell.strip() for cell in taken[0].split(delimiter)]
-            given_back.extendleft(reversed(taken[1:]))
-            taken.clear()
-
-
-def _json_rows(path: Path, columns: Mapping[str, Column], encoding: str | None) -> Iterator[Row]:
-    entries = _json_entries(path, encoding)
-    top = list(itertools.islice(entries, HEADER_WITHIN_ROWS))
-    header = list(dict.fromkeys(name for _, _, entry in top if isinstance(entry, dict) for name in entry))
-    if not header:
-        raise MissingColumnError(f"{path} is neither JSON lines nor a JSON array of objects.")
-    known, positions = set(header), column_positions(path, header, columns)
-    for unit, number, entry in itertools.chain(top, entries):
-        problem = None
-        if not isinstance(entry, dict):
-            entry, problem = {}, "not a JSON object. Mend the line."
-        if not known.issuperset(entry):  # a key such as "split" may first appear far down
-            header += [name for name in entry if name not in known]
-            known, positions = set(header), column_positions(path, header, columns)
-        found = {key: [item for at in positions[key] for item in _as_list(entry.get(header[at]))] for key in columns}
-        if any(isinstance(item, dict | list) for items in found.values() for item in items):
-            problem = "a nested value stands where text should."
-        yield from _combinations(path, unit, number, {key: list(map(_text, found[key])) for key in found}, problem)
-
-
-def _json_entries(path: Path, encoding: str | None) -> Iterator[tuple[str, int, Any]]:
-    """The items of one JSON array, or else a value for each line; None for a line that is not JSON."""
-    parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False).decode
-    lines = read_lines(path, encoding)
-    first = True
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        if first and line.lstrip().startswith("["):
-            within_limit(path)
-            try:
-                items = parse("\n" * (number - 1) + line + "".join(lines))
-            except (ValueError, RecursionError) as error:
-                raise MissingColumnError(f"{path} is not valid JSON ({error}).") from error
-            yield from (("item", index, item) for index, item in enumerate(items, 1))
-            return
-        first = False
-        try:
-            entry = parse(line)
-        except (ValueError, RecursionError):
-            entry = None
-        yield "line", number, entry
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def series_of(name: str) -> str:
+    """What the parts of one data set share, such as train-00000-of-00002.parquet and test-00000-of-00001.parquet."""
+    if not name.lower().endswith((".parquet", *SHARD_SUFFIXES)):
+        return name
+    unnumbered = re.sub(r"-of-\d+-[0-9a-f]+|\d+", "", name.lower())
+    return " ".join(word for word in re.findall(r"[^\W_]+", unnumbered) if word not in (*ALIASES, "of"))

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
 
 import chardet
 
 from captionzoo.errors import UsageError, UserError
 
 MAX_WHOLE_FILE_BYTES = 10**9
+MAX_TEXT_BYTES = 1_000_000  # of one picture's text file
 _ERA = chardet.EncodingEra.MODERN_WEB  # given DOS and Mac code pages too, it takes one for Windows-1252 too often
 
 
 class NotTextError(UserError):
-    """The file is binary."""
+    """The file is not plain text."""
 
 
 def within_limit(path: Path) -> Path:
@@ -27,13 +27,18 @@ def within_limit(path: Path) -> Path:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """The whole file, with plain line ends."""
     return "".join(read_lines(within_limit(path), encoding))
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The file's lines, each with its line end."""
     try:
-        with _open_text(path, encoding) as lines:
-            yield lines.readline().removeprefix("\ufeff")
+        with path.open(encoding=encoding or encoding_of(path)) as lines:
+            first = lines.readline().removeprefix("\ufeff")
+            if first.startswith("{\\rtf"):
+                raise NotTextError(f"{path} is rich text (RTF). Save it as plain text.")
+            yield first
             yield from lines
     except UnicodeError as error:
         raise UserError(f"{path} cannot be read as text ({error}). Save it as UTF-8, or pass --encoding.") from error
@@ -41,11 +46,10 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
         raise UsageError(f'--encoding: "{encoding}" is unknown. Try utf-8, utf-16 or windows-1252.') from error
 
 
-def _open_text(path: Path, encoding: str | None) -> TextIO:
-    if not encoding:
-        content = within_limit(path).read_bytes()
-        guess = chardet.detect(content, encoding_era=_ERA, max_bytes=len(content) + 1, prefer_superset=True)
-        encoding = guess["encoding"]
-    if not encoding:
+def encoding_of(path: Path) -> str:
+    """What chardet makes of the whole file."""
+    content = within_limit(path).read_bytes()
+    guess = chardet.detect(content, encoding_era=_ERA, max_bytes=len(content) + 1, prefer_superset=True)
+    if not guess["encoding"]:
         raise NotTextError(f"{path} is not a text file. Save it as UTF-8 text, or a table as CSV or .xlsx.")
-    return path.open(encoding=encoding)
+    return guess["encoding"]

@@ -13,6 +13,7 @@ COMMON_WORDS = 40_000  # kept although training never saw them; these files list
 
 
 def read_word_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:
+    """The vectors of the `wanted` words, and of the commonest others."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Give vectors= a file such as glove.6B.100d.txt.")
     vectors: dict[str, np.ndarray] = {}

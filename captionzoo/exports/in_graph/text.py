@@ -55,7 +55,7 @@ def decode(vocabulary: Vocabulary, tokens: Tensor) -> Tensor:
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="ignore")
     space = "[" + _characters(r"[\s\x1c-\x1f]") + "]+"
     texts = tf.strings.regex_replace(texts, f"^{space}|{space}$", "")
-    if vocabulary.kind == "subwords":
+    if vocabulary.kind != "words":
         return texts
     texts = tf.strings.regex_replace(texts, f"([^{SENTENCE_ENDS}])$", r"\1.")
     first = tf.strings.substr(texts, 0, 1, unit="UTF8_CHAR")

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from captionzoo.data_pipeline.readers import Column, MissingColumnError
-from captionzoo.data_pipeline.readers.cells import cell_list, cell_text, whole
-from captionzoo.data_pipeline.readers.sheets import Grid, Objects, open_table
+from captionzoo.data_pipeline.readers.cells import cell_id, cell_list, cell_text
+from captionzoo.data_pipeline.readers.sheets import Sheet
 from captionzoo.errors import UsageError, UserError
-from captionzoo.evaluation.matching import PREDICTION_NAMES, find_picture
+from captionzoo.evaluation.matching import PREDICTION_NAMES, picture_locator
 from captionzoo.posts.batch import LISTS, MAX_ROWS, NAMES
 from captionzoo.posts.brief import Brief, make_brief
 from captionzoo.posts.checks.guarantees import MAX_DRAFT_CHARACTERS
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
     @property
     def id(self) -> str:
-        return cell_text("id", whole(self.cells.get("id"))) or str(self.number)
+        return cell_text("id", cell_id(self.cells.get("id"))) or str(self.number)
 
 
 def score_posts(posts: str | Path, *, reading: dict[str, Any] | None = None, **measuring: Any) -> dict[str, Any]:
@@ -67,11 +67,12 @@ def read_written(
     if not 0 < len(entries) - len(refused) <= MAX_ROWS:
         raise UserError(f"{path} holds {len(entries) - len(refused):,} posts. Give from 1 to {MAX_ROWS:,}.")
     profile, written, skipped = find_profile(brand), [], {each.number for each in refused}
+    locate = picture_locator(Path(briefs or path), images)
     for entry in (each for each in entries if each.number not in skipped):
         try:
             post, real = (post_in(entry.cells.get(key)) for key in ("post", "real"))
             picture = cell_text("picture", entry.cells.get("picture"))
-            found = find_picture(picture, Path(briefs or path), images) if picture else None
+            found = locate(picture) if picture else None
             written.append(Written(_brief(entry.cells, voice, profile), post, real, found))
         except UserError as error:
             raise UserError(f"{entry.place}: {error}") from error
@@ -82,13 +83,15 @@ def read_written(
 
 def read_entries(
     path: Path, wanted: Wanted, required: str | None, encoding: str | None = None, sheet: str | None = None
-) -> tuple[Grid | Objects, list[Entry]]:
+) -> tuple[Sheet, list[Entry]]:
     """Chosen columns are taken first. Each other takes the first of its names that is still free."""
     names, chosen = wanted[required] if required else ([name for each, _ in wanted.values() for name in each], None)
-    table = open_table(path, Column(names, "", chosen), encoding, sheet)
+    table = Sheet(
+        path, Column(names, chosen=chosen), encoding, sheet, [name for each, _ in wanted.values() for name in each]
+    )
     positions: dict[str, int] = {}
     for key, (names, chosen) in sorted(wanted.items(), key=lambda item: not item[1][1]):
-        found = (Column([name], "", chosen).positions(table.names) for name in names)
+        found = (Column([name], chosen=chosen, required=key == required).positions(table.names) for name in names)
         free = next((each for each in found if set(each) - set(positions.values())), [])
         if len(free) > 1:
             raise UserError(f'{path} has several columns named "{table.names[free[0]]}". Rename all but one.')
@@ -131,7 +134,7 @@ def _joined(posts: list[Entry], briefs: Path, wanted: Wanted) -> Iterator[Entry]
         if by_id.setdefault(brief.id, brief) is not brief:
             raise UserError(f'{brief.place} repeats the id "{brief.id}". Give each brief its own.')
     for post in posts:
-        if not cell_text("id", post.cells.get("id")) or post.id not in by_id:
+        if not cell_text("id", cell_id(post.cells.get("id"))) or post.id not in by_id:
             raise UserError(f'{post.place} needs an "id" that names a brief in {briefs}.')
         yield post._replace(cells=by_id[post.id].cells | post.cells)
 

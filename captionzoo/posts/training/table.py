@@ -10,10 +10,8 @@ from pathlib import Path
 import regex
 
 from captionzoo.data_pipeline.cleaning.language import other_language
-from captionzoo.data_pipeline.prepared import SPLITS
-from captionzoo.data_pipeline.readers import Column, Row, read_table
-from captionzoo.data_pipeline.readers.pairs import optional_column, tables_in
-from captionzoo.data_pipeline.readers.records import split_named
+from captionzoo.data_pipeline.readers import Column, Row, read_table, tables
+from captionzoo.data_pipeline.splits import SPLITS, carve, lacking, split_named
 from captionzoo.errors import UsageError, UserError
 from captionzoo.posts import tags
 from captionzoo.posts.brief import MAX_CHARACTERS, Brief
@@ -100,20 +98,21 @@ def _rows(
     label_column: str | None = None,
     split_column: str | None = None,
     images: str | None = None,
-    clean: str | None = None,
-    **format_options: str,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    **foreign: str,
 ) -> Iterator[tuple[Row, Path, str | None]]:
-    if clean:
-        raise UsageError("--clean does not apply to a table of posts, whose tags a writer must learn.")
+    for name in foreign:
+        raise UsageError(f"--{name.replace('_', '-')} does not apply to a table of posts. Leave it out.")
     columns = {
         "post": Column(POST_NAMES, "--text-column", text_column),
         "voice": Column(VOICE_NAMES, "--label-column", label_column, required=False),
-        "split": Column(("split",), "--split-column", split_column, required=False),
-        "image": replace(optional_column("image"), names=("image", "picture", "photo", "file_name")),
-        **{name: optional_column(name) for name in ("about", "scene", "entities", "brand")},
+        "split": tables.split_column(split_column),
+        "image": Column(("image", "picture", "photo", "file_name"), required=False),
+        **{name: tables.optional_column(name) for name in ("about", "scene", "entities", "brand")},
     }
-    for path, named_split in tables_in(source).items():
-        for row in read_table(path, columns, **format_options):  # type: ignore[arg-type]
+    for path, named_split in tables.tables_in(source).items():
+        for row in read_table(path, columns, encoding=encoding, sheet=sheet):
             yield row, Path(images or path.parent), named_split
 
 
@@ -164,11 +163,10 @@ def _split(examples: list[Example], held_out: float, by_voice: bool) -> dict[str
     def group(example: Example) -> bytes:
         return hashlib.sha256((example.brand if by_brand else example.post).encode()).digest()
 
-    given = {each.split for each in examples}
-    wanted = [] if "validation" in given else ["validation"] if "test" in given else SPLITS[1:]
+    wanted = lacking({each.split for each in examples})
     groups = sorted(set(map(group, free)))
     count = max(int(held_out * len(groups)), by_brand and held_out > 0)
-    drawn = {each: split for turn, split in enumerate(wanted) for each in groups[turn * count : (turn + 1) * count]}
+    drawn = carve(groups, wanted, count)
     if by_brand and by_voice and count and "test" in wanted:
         voices = defaultdict[bytes, Counter[str]](Counter)
         for each in free:
