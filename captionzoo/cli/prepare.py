@@ -15,7 +15,7 @@ from typing import Any
 from captionzoo.cli.common import add_json_option, at_least, emit
 from captionzoo.interruption import on_interruption
 
-_NOT_OPTIONS = {"source", "out", "json", "clean"}
+_NOT_OPTIONS = {"source", "out", "json", "clean", "plugin"}
 _CLEANING_STEPS = {
     *("strip", "min_words", "max_words", "language", "language_detector"),
     *("names", "spacy_model", "repeats", "drop_grey"),

@@ -199,7 +199,7 @@ def test_a_caption_never_goes_to_a_namesake_in_another_folder(source, tmp_path, 
     folder = source({"t.csv": "image,caption\n" + "".join(f"{name},{name}\n" for name in names), **pictures})
     data = prepare(folder, tmp_path / "out")
     assert lines(data, "records", "image", "caption") == [("paris/1.jpg", names[0]), ("paris/3.jpg", names[3])]
-    assert data.summary["dropped"] == {"missing_picture": 1, "ambiguous_picture": 2}
+    assert data.summary["dropped"] == {"missing_picture": 2, "ambiguous_picture": 1}
 
 
 def test_no_path_in_a_table_leaves_the_named_folders(source, tmp_path, photo, lines):

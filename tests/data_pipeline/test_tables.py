@@ -58,7 +58,7 @@ def test_the_header_is_found(tmp_path, rows):
 
 def test_a_table_without_a_header_loses_no_first_row(tmp_path):
     assert pairs_in(tmp_path / "t.csv", "a.jpg,\nb.jpg,two\n") == [("a.jpg", ""), ("b.jpg", "two")]
-    with pytest.raises(UserError, match="--image-column"):
+    with pytest.raises(UserError, match="--caption-column"):
         pairs_in(tmp_path / "t.csv", "a.jpg,7,one\nb.jpg,two\n")
     numbered = pairs_in(tmp_path / "t.tsv", "1\tx, y, z\n2\tw\n", image_column="1", caption_column="2")
     assert numbered == [("1", "x, y, z"), ("2", "w")]

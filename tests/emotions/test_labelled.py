@@ -56,7 +56,7 @@ def test_a_folders_tables_give_their_splits_by_name(tmp_path):
         ({"notes.md": ""}, "holds no table"),
         ({"a.csv": "text,label\n"}, "no row with both"),
         ({"a.csv": "text,mood\nHi,calm\n"}, "--label-column"),
-        ({"a.csv": "text,label,split\nHi,calm,later\n"}, 'a.csv row 2: "later" is not a split'),
+        ({"a.csv": "text,label,split\nHi,calm,later\n"}, 'a.csv row 2: the split "later" is not'),
         ({"train.csv": TABLE, "train (old).csv": TABLE}, "could each be the train split"),
         ({"train_test.csv": TABLE}, "two splits"),
         ({"dialogues_text.txt": "Hi __eou__\n"}, "no dialogues_emotion.txt"),

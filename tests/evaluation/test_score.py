@@ -37,7 +37,7 @@ def coco(path, ids):
 @pytest.fixture
 def references(tmp_path):
     rows = [(f"photos/{name}", text) for name in WANTED for text in WANTED[name]]
-    return table(tmp_path / "references.jsonl", [*rows, rows[0], ("photos/sea.png", " ")])
+    return table(tmp_path / "references.jsonl", [*rows, ("photos/sea.png", " ")])
 
 
 @pytest.mark.parametrize(

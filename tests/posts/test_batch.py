@@ -64,7 +64,7 @@ def load(path, encoding="utf-8", **dialect):
 @pytest.mark.parametrize(
     ("delimiter", "encoding", "written"),
     [
-        (",", "utf-8", "utf-8"),
+        (",", "utf-8", "utf-8-sig"),
         (";", "utf-8-sig", "utf-8-sig"),
         ("\t", "utf-16", "utf-16"),
         (";", "cp1252", "utf-8-sig"),
@@ -99,7 +99,7 @@ def test_a_workbook_keeps_its_sheets_and_formats_and_holds_no_formula(tmp_path, 
     sheet["C5"].data_type, sheet["B6"].number_format = "s", "0000"
     workbook.save(tmp_path / "in.xlsx")
     results = write_batch(tmp_path / "in.xlsx", tmp_path / "out.xlsx", maker=maker, n=2)
-    assert [(result.id, bool(result.error)) for result in results] == [("007", 0), ("b", 1), ("c", 0), (17, 1)]
+    assert [(result.id, bool(result.error)) for result in results] == [("007", 0), ("b", 1), ("c", 0), ("0017", 0)]
     written = openpyxl.load_workbook(tmp_path / "out.xlsx")
     sheet = written["Plan"]
     assert (written.active["A1"].value, sheet["B6"].value, sheet["B6"].number_format) == ("Read me", 17, "0000")

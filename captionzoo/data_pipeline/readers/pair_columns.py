@@ -48,11 +48,11 @@ class CaptionColumn(Column):
     """Without a usual name, only the one column beside the pictures, and only if it reads like captions."""
 
     def unchosen(self, header: Sequence[str], samples: Samples) -> list[int]:
-        """Under a header, which could have said so, it must hold sentences."""
+        """Under a header it must hold sentences, and the header must be in words that are not known at all."""
         if by_name := super().unchosen(header, samples):
             return by_name
         others = [at for at, cells in enumerate(samples) if cells and not _hold_pictures(cells)]
-        if len(others) != 1 or sum(map(bool, samples)) != 2:
+        if len(others) != 1 or sum(map(bool, samples)) != 2 or self.named(IMAGE_NAMES, header):
             return []
         texts = [str(cell) for cell in samples[others[0]]]
         if any(header):
