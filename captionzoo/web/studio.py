@@ -66,7 +66,7 @@ class ServedRun:
         self.run = run
         self.captioner = Model(progress, "caption", "the captioner", self._load)
         self.loading = Lane()
-        self.batcher = Batcher(self._search, CAPTION_BATCH)
+        self.batcher: Batcher[Any, list[Candidate]] = Batcher(self._search, CAPTION_BATCH)
 
     def caption(self, pixels: np.ndarray) -> str:
         """The best caption, for a post to be written from."""
@@ -107,7 +107,7 @@ class Studio:
         self.progress = Progress()
         self.lanes = Lanes()
         self.post_model_name = _model_name(self.posts.model or self.posts.run)
-        self.meme_model_name = _model_name(self.memes.run)
+        self.meme_model_name = _model_name(self.memes.model or self.memes.run)
         self.runs: dict[str, ServedRun] = {}
         folders = list(dict.fromkeys([*runs, BUNDLED]))
         for folder in folders:

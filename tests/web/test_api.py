@@ -20,7 +20,7 @@ from functools import partial
 
 import httpx2
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
@@ -180,6 +180,16 @@ def test_bad_input_is_refused_with_its_cause(client, path, body, status, message
     answer = client.post(f"/api/{path}", content=content, headers={"Content-Type": "application/json"})
     assert (answer.status_code, message in answer.json()["detail"]) == (status, True), answer.text
     assert len(answer.content) < 1000
+
+
+def test_a_preview_is_upright_and_small_and_has_no_metadata(client):
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Artist: "secret"})
+    upload = io.BytesIO()
+    Image.new("RGB", (400, 200)).save(upload, "JPEG", exif=exif, comment="secret", xmp=b"secret")
+    preview = client.post("/api/preview?side=100", content=upload.getvalue()).content
+    assert Image.open(io.BytesIO(preview)).size == (50, 100)
+    assert b"secret" not in preview
 
 
 def test_a_form_is_told_how_to_send_its_picture(client):

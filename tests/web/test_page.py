@@ -267,6 +267,7 @@ def test_waiting_captions_show_their_place_are_cancelled_and_go_on_after_a_resta
     expect(screen.locator(".counts")).to_have_text("5 of 5 photos done")
 
 
+@both_widths
 def test_a_bad_or_renamed_file_is_named_as_the_cause(page, photo, tmp_path):
     screen = visit(page, "caption")
     (tmp_path / "broken.jpg").write_text("<html>")
@@ -351,6 +352,7 @@ def hub(tmp_path, monkeypatch):
         hub.shutdown()
 
 
+@both_widths
 def test_a_first_download_that_is_cut_off_stops_every_card_and_retry_mends_them(
     page, server, hub, captioner, scenes, scenes_run, monkeypatch
 ):

@@ -131,37 +131,6 @@ export async function keptForm(form, key) {
   return values;
 }
 
-// A card that is stored under `key`. Subclasses give it a `work`, and `removed` is told when it has gone.
-export class Card {
-  constructor(template, key, record, removed) {
-    Object.assign(this, { key, record, element: fromTemplate(template).firstElementChild });
-    this.find = (selector) => this.element.querySelector(selector);
-    this.find(".remove").onclick = () => {
-      const neighbour = this.element.nextElementSibling ?? this.element.previousElementSibling;
-      this.discard();
-      store.removeAll(key);
-      removed(this);
-      neighbour?.querySelector(".remove").focus({ preventScroll: true });
-    };
-  }
-
-  save() {
-    if (!this.isDiscarded) store.put(this.key, this.record);
-  }
-
-  discard() {
-    this.isDiscarded = true;
-    this.work.halt();
-    this.element.remove();
-  }
-}
-
-// The seed that gives something new, where `records` may hold the same request with earlier seeds.
-export function nextSeed(records, request) {
-  const seeds = records.filter((record) => isSame(record.request, request)).map(({ seed }) => seed);
-  return Math.max(-1, ...seeds) + 1;
-}
-
 export function isSame(one, other) {
   return JSON.stringify(one) === JSON.stringify(other);
 }

@@ -1,8 +1,9 @@
 // One photo's card: every caption that it has been given, the user's edits of them, and where the model looked.
 
 import { blob, json } from "./api.js";
+import { Card } from "./cards.js";
 import { bytesOf } from "./files.js";
-import { Card, choice, copies, element, isSame, setText, showPicture, whenNear } from "./parts.js";
+import { choice, copies, element, isSame, setText, showPicture, whenNear } from "./parts.js";
 import * as store from "./store.js";
 import { Work } from "./work.js";
 

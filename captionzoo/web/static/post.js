@@ -1,10 +1,9 @@
 // The Post screen. Each brief that is sent gets a card of its own, which keeps its posts and the user's edits.
 
 import { json, server, settings } from "./api.js";
+import { RequestCard, RequestList } from "./cards.js";
 import { Attachment, base64 } from "./files.js";
-import { capitalised, Card, choice, copies, fillSelect, fromTemplate, isSame, keptForm, latest, listItems, nextSeed, setText } from "./parts.js";
-import * as store from "./store.js";
-import { Queue, Work } from "./work.js";
+import { capitalised, choice, copies, fillSelect, fromTemplate, keptForm, latest, listItems, setText } from "./parts.js";
 
 export async function startPost(section) {
   const find = (selector) => section.querySelector(selector);
@@ -12,24 +11,8 @@ export async function startPost(section) {
   const fields = form.elements;
   const values = await keptForm(form, "post/form");
   const attachment = new Attachment(find(".attachment"), "post/photo");
-  let rounds = [];
-  const screen = {
-    queue: new Queue(1),
-    platform: () => settings.platforms.find(({ key }) => key === fields.platform.value),
-    add(request, labels) {
-      const earlier = rounds.find(({ record }) => !record.posts && isSame(record.request, request));
-      const seed = nextSeed(rounds.map(({ record }) => record), request);
-      const round = earlier ?? new Round(screen, { id: store.newId(), request, labels, seed, writing: {} });
-      if (!earlier) {
-        rounds.push(round);
-        find(".rounds").prepend(round.element);
-      }
-      if (!round.record.writing.isWaiting) round.work.start();
-      round.element.scrollIntoView({ block: "nearest" });
-    },
-    removed: (round) => (rounds = rounds.filter((each) => each !== round)),
-  };
-
+  const rounds = new RequestList(find(".rounds"), "post", (record) => new Round(rounds, record, platform));
+  const platform = () => settings.platforms.find(({ key }) => key === fields.platform.value);
   const voice = () => settings.voices.find(({ key }) => key === values.voice) ?? settings.voices[0];
 
   function showSettings() {
@@ -40,7 +23,7 @@ export async function startPost(section) {
     find(".standing .chips").replaceChildren(...settings.standing_tags.map((tag) =>
       choice({ type: "checkbox", name: `standing ${tag}`, checked: values[`standing ${tag}`] ?? true }, tag)));
     showForm();
-    rounds.forEach((round) => round.count());
+    rounds.cards.forEach((round) => round.count());
   }
 
   function showForm() {
@@ -70,7 +53,7 @@ export async function startPost(section) {
 
   form.onchange = ({ target }) => {
     showForm();
-    if (target === fields.platform) rounds.forEach((round) => round.count());
+    if (target === fields.platform) rounds.cards.forEach((round) => round.count());
   };
   form.onsubmit = async (event) => {
     event.preventDefault();
@@ -80,20 +63,19 @@ export async function startPost(section) {
       await check();
       if (problem.textContent) return;
     }
-    screen.add({ ...brief(), photo: attachment.photo }, { voice: capitalised(voice().name), platform: screen.platform().name });
+    rounds.send({ ...brief(), photo: attachment.photo }, { labels: { voice: capitalised(voice().name), platform: platform().name } });
   };
   server.addEventListener("settings", showSettings);
 
   showSettings();
   find("details").open = Boolean(values.mentions || values.urls || values.entities);
   await attachment.restore();
-  rounds = (await store.getAll("post/round/")).map((record) => new Round(screen, record));
-  find(".rounds").append(...rounds.map((round) => round.element).reverse());
+  await rounds.restore();
 
   return {
     take: (files) => attachment.take(files),
     clear() {
-      rounds.splice(0).forEach((round) => round.discard());
+      rounds.clear();
       attachment.clear();
       form.reset();
       showSettings();
@@ -102,50 +84,40 @@ export async function startPost(section) {
 }
 
 // One brief, and the posts that were written for it.
-class Round extends Card {
+class Round extends RequestCard {
   counters = [];
 
-  constructor(screen, record) {
-    super("round", `post/round/${record.id}`, record, screen.removed);
-    this.screen = screen;
-    this.work = new Work({
-      holder: this.find(".writing"),
-      queue: screen.queue,
-      job: "post",
-      doing: "Writing",
-      state: record.writing,
-      perform: (options) => this.write(options),
-      changed: () => this.save(),
-    });
+  constructor(rounds, record, platform) {
+    super("round", rounds, record, "Writing");
+    this.platform = platform;
     const { about, photo } = record.request;
     this.find("h2 span").textContent = about.trim() || photo.name;
     if (photo) Object.assign(this.find("img"), { src: photo.url, hidden: false });
-    this.find(".insist").onclick = () => screen.add({ ...record.request, keep_voice: true }, record.labels);
+    this.find(".insist").onclick = () => rounds.send({ ...record.request, keep_voice: true }, { labels: record.labels });
     this.show();
   }
 
-  async write(options) {
+  async ask(options) {
     const { photo, ...brief } = this.record.request;
-    const { posts, model, overruled } = await json("post", { ...brief, picture: base64(photo), seed: this.record.seed }, options);
-    Object.assign(this.record, { posts, model, overruled, altText: photo ? posts[0].description : null });
+    this.record.answer = await json("post", { ...brief, picture: base64(photo), seed: this.record.seed }, options);
     this.show();
   }
 
   show() {
-    const { record } = this;
-    const { voice, platform } = record.labels;
-    const origin = [record.overruled ? "Notice" : voice, platform, record.model && `from ${record.model}`];
+    const { request, labels, answer } = this.record;
+    const origin = [answer?.overruled ? "Notice" : labels.voice, labels.platform, answer && `from ${answer.model}`];
     this.find(".source").textContent = origin.filter(Boolean).join(" · ");
-    this.find(".insist").hidden = !record.overruled;
-    if (!record.posts) return;
-    const shared = record.posts[0].warnings.filter((warning) => record.posts.every(({ warnings }) => warnings.includes(warning)));
+    if (!answer) return;
+    const { posts, overruled } = answer;
+    this.find(".insist").hidden = !overruled;
+    const shared = posts[0].warnings.filter((warning) => posts.every(({ warnings }) => warnings.includes(warning)));
     this.find(".warnings").replaceChildren(...listItems(shared));
-    record.posts.forEach((post, index) => {
+    posts.forEach((post, index) => {
       const draft = this.addDraft(post.last_resort ? "Your own words, with the tags" : `Post ${index + 1}`, post, "caption");
       draft.querySelector(".warnings").append(...listItems(post.warnings.filter((warning) => !shared.includes(warning))));
-      this.counters.push(counter(draft, this.screen.platform));
+      this.counters.push(counter(draft, this.platform));
     });
-    if (record.altText !== null) this.addDraft("Alt text", record, "altText");
+    if (request.photo) this.addDraft("Alt text", posts[0], "description");
     this.count();
   }
 
