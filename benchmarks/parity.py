@@ -23,8 +23,8 @@ from torch.nn import functional
 from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.pretrained.backbones import load_backbone, load_text_tower, resolve_backbone
-from captionzoo.pretrained.frozen import in_fixed_batches
 from captionzoo.pretrained.hub import WEIGHTS_FILE, ModelFiles
+from captionzoo.pretrained.layer_programs import backbone_program
 
 MODELS = [
     "google/siglip-base-patch16-224",
@@ -99,11 +99,6 @@ def reference_text_features(spec: BackboneSpec) -> np.ndarray:
     return transformers.SiglipTextModel.from_pretrained(spec.name, revision=spec.revision)(ids).pooler_output.numpy()
 
 
-def extractor(spec: BackboneSpec, precision: str) -> Callable[[np.ndarray], np.ndarray]:
-    backbone = load_backbone(spec, precision)
-    return in_fixed_batches(backbone, batch_size=4, xla=backbone.suits_xla)
-
-
 def report(name: str, inputs: Any, expected: np.ndarray, full: Callable, half: Callable) -> bool:
     found = np.asarray(full(inputs))
     full_error, half_error = (
@@ -126,16 +121,16 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
-    print("| model | largest difference, float32 | relative error, float32 | relative error, bfloat16 | inputs/s |")
+    print("| model | largest difference, float32 | relative error, float32 | relative error, int8 | inputs/s |")
     print("|---|---|---|---|---|")
     passed = []
     for name in arguments.models:
         spec = resolve_backbone(name)
         pictures = np.stack([load_square(path, spec.picture_size) for path in arguments.photos])
-        ours = load_backbone(spec), extractor(spec, "mixed_bfloat16")
+        ours = load_backbone(spec), backbone_program(spec)
         passed.append(report(name, pictures, reference_features(spec, pictures), *ours))
         if "siglip" in name:
-            towers = (load_text_tower(spec, precision) for precision in ("float32", "mixed_bfloat16"))
+            towers = (load_text_tower(spec, precision) for precision in ("float32", None))
             passed.append(report(f"{name}, text", TEXTS, reference_text_features(spec), *towers))
     return 0 if all(passed) else 1
 

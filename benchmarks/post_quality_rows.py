@@ -22,10 +22,8 @@ from captionzoo.posts.prompts import INSTRUCTION, brief_text, instructed_message
 from captionzoo.posts.training.table import Example, even_sample, read_examples, shuffled
 from captionzoo.posts.voices import PERSONALITIES
 from captionzoo.posts.writers import SHORT_POST, load_writer
-from captionzoo.pretrained.frozen import in_fixed_batches
 from captionzoo.pretrained.hub import find_model
-from captionzoo.pretrained.smolvlm import PictureSubwords, PictureTower, SmolVlmCheckpoint
-from captionzoo.runtime.devices import fastest_precision
+from captionzoo.pretrained.smolvlm import PictureSubwords, SmolVlmCheckpoint
 from captionzoo.storage import write_json
 
 FORMS = {"selective": True, "non-selective": False}
@@ -99,9 +97,10 @@ def systems(data, work, model):
     return rows | {"vision-language model": vision_model}
 
 
-def a_draft_each(model, prompts, examples, seeds, **inputs):
+def a_draft_each(model, prompts, examples, seeds, pictures=None):
     """Even one that is cut off or copies an example, which `post` would drop."""
-    answers = model.answers(prompts, sampling(SHORT_POST, drafts=1), seeds, **inputs)
+    asked = zip(prompts, seeds, pictures or [None] * len(prompts), strict=True)
+    answers = [model.answer(prompt, sampling(SHORT_POST, drafts=1), seed, seen) for prompt, seed, seen in asked]
     pairs = zip(answers, examples, strict=True)
     return [(restore_links([text], each.brief) or [text])[0].strip() for [(text, _)], each in pairs]
 
@@ -136,20 +135,21 @@ class FreeAnswer(PictureSubwords):
 def vision_model():
     """It sees the photo in place of its description, and a blank one where a brief has none."""
     files = find_model(describers.DEFAULT)
-    tower = PictureTower(files, fastest_precision())
-    look, model = in_fixed_batches(tower, 1, xla=True), LocalModel(SmolVlmCheckpoint(files, subwords_class=FreeAnswer))
+    checkpoint = SmolVlmCheckpoint(files, subwords_class=FreeAnswer)
+    look = checkpoint.tower()
+    model = LocalModel(checkpoint)
 
     @cache
     def vectors(picture):
         photo = Image.fromarray(captionzoo.load_image(picture)) if picture else Image.new("RGB", (1, 1), "white")
-        return look(np.asarray(photo.resize((tower.size, tower.size), Image.Resampling.LANCZOS))[None])
+        return look(np.asarray(photo.resize([checkpoint.picture_size] * 2, Image.Resampling.LANCZOS))[None])
 
     def question(brief):
         asked = brief_text(replace(brief, scene=""), voice=", ".join(brief.traits))
-        return model.subwords.question(f"{INSTRUCTION}\n\n{asked}\n\nWrite the post.", tower.side**2)
+        return model.subwords.question(f"{INSTRUCTION}\n\n{asked}\n\nWrite the post.", vectors(None).shape[1])
 
     def drafts(examples, seeds):
-        seen = np.concatenate([vectors(each.picture) for each in examples])
+        seen = [vectors(each.picture) for each in examples]
         return a_draft_each(model, [question(each.brief) for each in examples], examples, seeds, pictures=seen)
 
     return drafts

@@ -2,24 +2,24 @@
 
     python benchmarks/writer_parity.py PHOTO [MODEL...]
 
-Transformers runs in float32. Ours runs in float32, and with the int8 kernels that `post` uses.
+Transformers runs in float32. Ours runs in float32, and in int8, each through the program that `post` runs.
 """
 
 import sys
 
 import numpy as np
-import tensorflow as tf
 import torch
 import transformers
 from PIL import Image
 
-from captionzoo.data_pipeline.batching.packing import pack_texts
+from captionzoo.data_pipeline.vocabulary import START
 from captionzoo.inference.describers import DEFAULT, QUESTION
-from captionzoo.posts.training.packed import pack_prompts
+from captionzoo.inference.language_model import LocalModel
 from captionzoo.pretrained.hub import ModelFiles, find_model
 from captionzoo.pretrained.language_models import open_checkpoint
-from captionzoo.pretrained.smolvlm import PictureTower, SmolVlmCheckpoint
+from captionzoo.pretrained.smolvlm import SmolVlmCheckpoint
 from captionzoo.pretrained.subwords import SHIFT
+from captionzoo.runtime.precision import set_precision
 
 MODELS = ("HuggingFaceTB/SmolLM2-360M-Instruct", "google/flan-t5-base", DEFAULT)
 ASKED = [{"role": "system", "content": "You write posts."}, {"role": "user", "content": "Pear tarts are back Friday."}]
@@ -51,21 +51,22 @@ def compare(name: str, photo: Image.Image) -> None:
     kind = files.json("config.json")["model_type"]
     if kind == "idefics3":
         checkpoint = SmolVlmCheckpoint(files)
-        inputs = {"pictures": PictureTower(files, "float32")(np.asarray(photo)[None])}
         prompt = checkpoint.subwords.question(QUESTION, 64)
     else:
-        checkpoint, inputs = open_checkpoint(files), {}
+        checkpoint = open_checkpoint(files)
         prompt = checkpoint.subwords.prompt(ASKED)
     answer = checkpoint.subwords.encode(ANSWER if kind == "idefics3" else ANSWER.strip())
-    batch = inputs | pack_prompts([[prompt]], len(prompt) + 5) | pack_texts([[answer]], len(answer) + 1, 999)
     ordinary = np.array(checkpoint.subwords.ordinary())
     with torch.no_grad():
         theirs = their_logits(files, kind, [token - SHIFT for token in answer], photo)[:, ordinary - SHIFT]
 
-    model, rounded = checkpoint.for_writing()
-    for label, weights in (("float32", checkpoint.weights("float32")), ("int8", rounded)):
-        ours = model.call(tf.nest.map_structure(tf.constant, batch) | weights).numpy()[0][:, ordinary]
-        divergence = np.mean(np.sum(tf.nn.softmax(theirs) * (tf.nn.log_softmax(theirs) - tf.nn.log_softmax(ours)), -1))
+    expected = torch.tensor(theirs).log_softmax(-1)
+    for label in ("float32", "int8"):
+        set_precision(label)
+        pictures = checkpoint.tower()(np.asarray(photo)[None]) if kind == "idefics3" else None
+        log, first = LocalModel(checkpoint).opened(prompt, [START], pictures)
+        ours = np.stack([first, *(log.read([token], place) for place, token in enumerate(answer, 1))])[:, ordinary]
+        divergence = (expected.exp() * (expected - torch.tensor(ours).log_softmax(-1))).sum(-1).mean()
         same = np.sum(ours.argmax(-1) == theirs.argmax(-1))
         print(
             f"{files.name} {label}: largest difference {np.abs(ours - theirs).max():.1e}, "

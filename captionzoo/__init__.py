@@ -34,6 +34,7 @@ _HOMES = {
     "register": "zoo.registry",
     "score": "evaluation.scoring",
     "score_posts": "posts.metrics.scoring",
+    "set_precision": "runtime.precision",
     "train": "training",
     "tune_process": "runtime.tuning",
 }
@@ -57,6 +58,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from captionzoo.posts.maker import make_post as make_post
     from captionzoo.posts.metrics.audit import audit as audit
     from captionzoo.posts.metrics.scoring import score_posts as score_posts
+    from captionzoo.runtime.precision import set_precision as set_precision
     from captionzoo.runtime.tuning import tune_process as tune_process
     from captionzoo.training import evaluate as evaluate
     from captionzoo.training import train as train

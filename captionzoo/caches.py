@@ -10,6 +10,7 @@ from huggingface_hub import constants, scan_cache_dir
 
 from captionzoo.downloads import default_models
 from captionzoo.errors import unknown_name
+from captionzoo.runtime import program_cache
 from captionzoo.storage import cache_folder
 
 MODELS = "models"
@@ -18,9 +19,9 @@ _HEX = "[0-9a-f]"
 COMPUTED = {
     "prepared": _HEX * 24,
     "features": f"v*-{_HEX * 32}.sqlite*",
-    "sentence-vectors": f"{_HEX * 64}.npy",
+    "sentence-vectors": f"{_HEX * 64}.npz",
     "descriptions": f"{_HEX * 64}.txt",
-    "compiled": f"{_HEX * 16}.{_HEX * 8}.*.pb",
+    program_cache.FOLDER: program_cache.ENTRIES,
 }
 KINDS = (*COMPUTED, MODELS)
 

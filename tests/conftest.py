@@ -7,6 +7,7 @@ import pytest
 
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.shapes import write_scenes
+from captionzoo.runtime.precision import set_precision
 from captionzoo.runtime.tuning import tune_process
 from captionzoo.training import train
 
@@ -71,3 +72,11 @@ def quickly(sentences):
         return train(model, data, out, preset="tiny", settings=settings, **options)
 
     return run
+
+
+@pytest.fixture
+def exact():
+    """Models loaded in the test answer in float32."""
+    set_precision("float32")
+    yield
+    set_precision("int8")

@@ -80,6 +80,6 @@ def ours(folder: Path, batch: int) -> Entry:
 
     def search(memory: np.ndarray, beams: int) -> list[list[int]]:
         options = SearchOptions(beams=beams, min_length=WORDS, max_length=WORDS, no_repeat=NO_REPEAT)
-        return [found[0][0].tolist() for found in captioner.compiled({"memory": memory}, options, seeds)]
+        return [found[0][0].tolist() for found in captioner.searcher({"memory": memory}, options, seeds)]
 
     return beam_peers.entry(search, folder, batch)

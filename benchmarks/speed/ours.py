@@ -107,7 +107,6 @@ def classifier(folder: Path, fast: bool = False) -> Callable[[Sequence[str]], li
     from captionzoo import EmotionClassifier
 
     loaded = EmotionClassifier.load(folder, fast=fast)
-    loaded.by_length.compile_after = 0
     return lambda texts: [[found.scores[label] for label in loaded.labels] for found in loaded.classify(texts)]
 
 
@@ -161,7 +160,7 @@ def _padded_batch(batches: CaptionBatches, rng: np.random.Generator) -> Batch:
     chosen = rng.choice(len(rows.lengths), PADDED_BATCH)
     texts = [[captions[rng.integers(len(captions))]] for captions in map(rows.captions, chosen)]
     pictures = batches.source.varied(rows.pictures[chosen], rows.may_mirror[chosen], rng)
-    return pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1) | {"pictures": pictures}
+    return pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1) | pictures
 
 
 def _a_row_for_each_caption(batches: CaptionBatches, request: Request) -> CaptionBatches:

@@ -18,7 +18,7 @@ from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.comparison_page import Entry, Example, check_destination, write_page
 from captionzoo.evaluation.metrics import interval, resampled_metrics
 from captionzoo.inference.captioner import Candidate
-from captionzoo.inference.search import BATCH_SIZES
+from captionzoo.inference.search import CHUNK
 
 log = logging.getLogger(__name__)
 
@@ -149,8 +149,8 @@ def _square(data: PreparedData, index: int, size: int) -> np.ndarray:
 def _timed_search(result: CaptionedSplit, rows: np.ndarray, search: dict[str, Any]) -> tuple[Candidate, float]:
     """The first row's caption, and pictures a second from the model's inputs to text, once it is compiled."""
     captioner, split = result.captioner, result.figures["split"]
-    batches = held_out_batches(result.data, split, captioner.preprocessing, captioner.model.config, BATCH_SIZES[-1])
-    inputs = batches.source.plain(result.pictures[np.resize(rows, BATCH_SIZES[-1])])
+    batches = held_out_batches(result.data, split, captioner.preprocessing, captioner.model.config, CHUNK)
+    inputs = batches.source.plain(result.pictures[np.resize(rows, CHUNK)])
     candidate = captioner.search(inputs, **search)[0][0]
     return candidate, len(inputs) / min(timeit.repeat(lambda: captioner.search(inputs, **search), number=1, repeat=5))
 

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from keras import ops
 from PIL import Image
 
 from captionzoo.captions.outputs import LOOKS_SUFFIXES, check_new_file
 from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.pictures import load_square
+from captionzoo.errors import UsageError
 from captionzoo.evaluation.sheets import INK, TILE, contact_sheet
 from captionzoo.inference.captioner import Candidate, Captioner
+from captionzoo.runtime.quiet import hidden_stderr
 from captionzoo.storage import replacing
 
 CELLS = 6  # along a side; each window hides 2 x 2 of them
@@ -25,6 +26,11 @@ SHADE = 0.25
 
 def word_maps(captioner: Captioner, picture: Any, candidate: Candidate) -> np.ndarray:
     """[words, CELLS, CELLS]: the mean drop in the word's log-probability over the windows that hide the cell."""
+    if len(captioner.members) > 1:
+        raise UsageError("Where the model looked is drawn for one run at a time.")
+    with hidden_stderr():
+        from keras import ops
+
     square = captioner.load_picture(picture)
     windows = np.zeros(((CELLS - 1) ** 2, CELLS, CELLS), bool)
     for window, (row, column) in zip(windows, product(range(CELLS - 1), repeat=2), strict=True):

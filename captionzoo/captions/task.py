@@ -100,7 +100,7 @@ def caption_split(
     run: Run, source: Path, split: str, reading: dict[str, Any] | None = None, **search: Any
 ) -> CaptionedSplit:
     from captionzoo.inference.captioner import Captioner
-    from captionzoo.inference.search import BATCH_SIZES, in_chunks
+    from captionzoo.inference.search import CHUNK, in_chunks
     from captionzoo.trainers.losses import next_token_loss
     from captionzoo.trainers.objectives import LossMeter, Supervised
 
@@ -108,7 +108,7 @@ def caption_split(
     config, data = captioner.model.config, open_for_run(run, source, split, reading)
     pictures = data.split(split).pictures
 
-    batches = held_out_batches(data, split, captioner.preprocessing, config, BATCH_SIZES[-1])
+    batches = held_out_batches(data, split, captioner.preprocessing, config, CHUNK)
     chunks = map(np.array, in_chunks(pictures))
     captions = [found[0].text for chunk in chunks for found in captioner.search(batches.source.plain(chunk), **search)]
     references = data.split(split).references()

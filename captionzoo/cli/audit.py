@@ -7,7 +7,7 @@ examples:
 
 import argparse
 
-from captionzoo.cli.common import add_json_option, emit_figures, given, import_tensorflow_quietly
+from captionzoo.cli.common import add_json_option, emit_figures, given
 from captionzoo.cli.measures import JUDGING, add_judge_options
 
 READING = ("text_column", "label_column", "encoding", "sheet")
@@ -23,8 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if not arguments.judge_endpoint:
-        import_tensorflow_quietly()
     from captionzoo.posts.metrics.audit import audit
 
     emit_figures(arguments, audit(arguments.table, arguments.out, **given(arguments, (*READING, *JUDGING))))

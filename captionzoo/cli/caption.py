@@ -22,7 +22,6 @@ from captionzoo.cli.common import (
     add_search_options,
     at_least,
     emit,
-    import_tensorflow_quietly,
     search_options,
 )
 from captionzoo.errors import UsageError, UserError
@@ -35,14 +34,14 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pictures", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
-    parser.add_argument("--run", help="a run folder; default: the bundled captioner")
+    parser.add_argument("--run", action="append", help="default: the bundled captioner; several are an ensemble")
     parser.add_argument("-n", type=at_least(1), default=1, help="show the N best captions with their scores")
     parser.add_argument("--looks", type=Path, metavar="FILE", help="draw where the model looked for each word")
     saving = parser.add_mutually_exclusive_group()
     saving.add_argument("--out", type=Path, metavar="FILE", help="also write a .csv or .jsonl file")
     saving.add_argument("--sidecars", action="store_true", help="write a .txt beside each picture that has none")
     parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
-    parser.add_argument("--fast", action="store_true", help="run a frozen backbone in bfloat16, if this machine has it")
+    parser.add_argument("--fast", action="store_true", help="the default; --precision float32 is the exact way")
     add_json_option(parser)
     add_search_options(parser)
 
@@ -51,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     from captionzoo.captions import outputs
     from captionzoo.checkpoints.run_folder import Run
 
-    # Mistakes should not wait for TensorFlow.
+    # Mistakes should not wait for a download.
     paths = [path for named in arguments.pictures for path in _pictures_in(named)]
     out, overwrite = arguments.out, arguments.overwrite
     if arguments.looks and len(paths) > 1:
@@ -59,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     for file, suffixes in ((out, outputs.TABLE_SUFFIXES), (arguments.looks, outputs.LOOKS_SUFFIXES)):
         if file:
             outputs.check_new_file(file, suffixes, overwrite)
-    Run.find(arguments.run, "caption")
+    for name in arguments.run or ():
+        Run.find(name, "caption")
     sidecars = {}
     if arguments.sidecars:
         sidecars = outputs.sidecar_paths(paths, overwrite)
@@ -93,14 +93,14 @@ def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple
     fields = {name: value for name, value in search.items() if name != "seed"}
     SearchOptions(max_length=fields.pop("max_length", sys.maxsize), **fields)
 
-    import_tensorflow_quietly()
-    from captionzoo.captions.looks import draw_looks
     from captionzoo.inference.captioner import Captioner
 
-    captioner = Captioner.load(arguments.run, fast=arguments.fast)
+    captioner = Captioner.load(arguments.run)
     for path, candidates in _caption_readable(captioner, paths, search):
         yield path, _show(arguments, path, candidates[: arguments.n], alone=arguments.pictures == [path])
         if arguments.looks:
+            from captionzoo.captions.looks import draw_looks
+
             draw_looks(captioner, path, candidates[0], arguments.looks, arguments.overwrite)
 
 

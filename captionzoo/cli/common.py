@@ -5,7 +5,6 @@ import gc
 import importlib
 import json
 import math
-import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 
 from captionzoo.decoding.options import METHODS, SearchOptions
 from captionzoo.runtime.backend import backend, backend_name
+from captionzoo.runtime.quiet import hidden_stderr
 
 
 def import_tensorflow_quietly() -> None:
@@ -20,18 +20,15 @@ def import_tensorflow_quietly() -> None:
     if backend_name() != "tensorflow":
         backend()  # says what is missing, before Keras fails on it
         return
-    is_new, stderr = "tensorflow" not in sys.modules, os.dup(2)
-    with Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
+    is_new = "tensorflow" not in sys.modules
     gc.disable()  # the import makes a million objects and frees none, yet the collector would search them many times
     try:
-        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+        with hidden_stderr():
+            importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
     finally:
         if is_new:
             gc.freeze()
         gc.enable()
-        os.dup2(stderr, 2)
-        os.close(stderr)
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ examples:
 import argparse
 from dataclasses import asdict
 
-from captionzoo.cli.common import add_json_option, emit, import_tensorflow_quietly
+from captionzoo.cli.common import add_json_option, emit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,14 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from captionzoo.checkpoints.run_folder import Run
-    from captionzoo.data_pipeline.readers.labelled import check_texts
-
-    # Mistakes should not wait for TensorFlow.
-    check_texts(arguments.texts)
-    Run.find(arguments.run, "emotion")
-
-    import_tensorflow_quietly()
     from captionzoo.inference.classifier import EmotionClassifier
 
     emotions = EmotionClassifier.load(arguments.run).classify(arguments.texts)

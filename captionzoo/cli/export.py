@@ -3,6 +3,7 @@
 examples:
   captionzoo export runs/mine --out exports/mine
   captionzoo export bundled --out exports/bundled --beams 5
+  captionzoo export runs/mine --out exports/small --format litert
 """
 
 import argparse
@@ -14,6 +15,7 @@ from captionzoo.interruption import on_interruption
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help='a run folder, or "bundled" for the bundled captioner')
     parser.add_argument("--out", required=True, metavar="DIR", help="a new folder, or an earlier export to replace")
+    parser.add_argument("--format", choices=("savedmodel", "litert"), default="savedmodel")
     add_json_option(parser)
     add_search_options(parser)
 
@@ -23,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     from captionzoo.exporting import export
 
     with on_interruption():
-        about = export(arguments.run, arguments.out, **search_options(arguments))
+        about = export(arguments.run, arguments.out, format=arguments.format, **search_options(arguments))
     inputs, outputs = ", ".join(about["inputs"]), ", ".join(about["outputs"])
-    readable = f"{arguments.out}: serving_default takes {inputs} and returns {outputs}"
+    readable = f"{arguments.out}: the model takes {inputs} and returns {outputs}"
     emit(arguments, {"folder": arguments.out} | about, readable)

@@ -22,6 +22,7 @@ from captionzoo import __version__
 from captionzoo.cli.common import import_tensorflow_quietly
 from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.interruption import on_interruption
+from captionzoo.runtime.precision import PRECISIONS, set_precision
 from captionzoo.runtime.tuning import tune_process
 from captionzoo.zoo.plugins import load_plugin
 
@@ -34,7 +35,7 @@ COMMANDS = {
     "evaluate": "score a run on held-out data",
     "score": "score captions or posts from any system",
     "compare": "compare runs on one HTML page",
-    "export": "write a run as a SavedModel",
+    "export": "write a run as a SavedModel or for LiteRT",
     "emotion": "name the emotion of sentences",
     "meme": "turn a sentence into a meme",
     "post": "write posts in a brand's voice, from a photo or a line",
@@ -45,6 +46,7 @@ COMMANDS = {
     "cache": "show or clear what is kept on disk",
 }
 TRAINING = ("demo", "train")
+ANSWERING = ("caption", "evaluate", "score", "compare", "export", "emotion", "meme", "post", "audit", "serve")
 WITHOUT_MODELS = ("demo", "prepare", "brand", "download", "cache")
 
 EXAMPLES = """examples:
@@ -83,9 +85,11 @@ def parse(words: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
     command = importlib.import_module(f"captionzoo.cli.{words[0]}")
     parser = new_parser(f"captionzoo {words[0]}", description=command.__doc__)
     command.add_arguments(parser)
-    parser.set_defaults(plugin=[])
+    parser.set_defaults(plugin=[], answering=PRECISIONS[0])
     if words[0] not in WITHOUT_MODELS:
         parser.add_argument("--plugin", action="append", metavar="FILE_OR_MODULE", help="registers your own model")
+    if words[0] in ANSWERING:
+        parser.add_argument("--precision", choices=PRECISIONS, dest="answering", help="default: int8; float32 is exact")
     return command, parser.parse_intermixed_args(words[1:])
 
 
@@ -102,6 +106,7 @@ def main(words: Sequence[str] | None = None) -> int:
         words = sys.argv[1:] if words is None else words
         command, arguments = parse(words)
         tune_process(training=words[0] in TRAINING)
+        set_precision(arguments.answering)
         with on_interruption():
             if arguments.plugin:
                 import_tensorflow_quietly()

@@ -14,7 +14,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from captionzoo.cli.common import add_json_option, at_least, emit, given, import_tensorflow_quietly
+from captionzoo.cli.common import add_json_option, at_least, emit, given
 from captionzoo.errors import UsageError, UserError
 from captionzoo.memes.forms import EMOTIONS
 
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.sentences:
         return _many(arguments, maker)
     check_request(arguments.text, count=arguments.count)
-    _get_ready(arguments, maker, [arguments.out], several=arguments.count > 1)
+    _check_outputs(arguments, [arguments.out], several=arguments.count > 1)
     options = given(arguments, (*CHOICES, "animated", "overwrite"))
     made = maker.write(arguments.text, arguments.out, **options)
     _show(arguments, made)
@@ -104,7 +104,7 @@ def _many(arguments: argparse.Namespace, maker: "MemeMaker") -> int:
         renumber(out, f".{arguments.format}", {file: mark for _, file, mark in work})
     if arguments.resume:
         work = [(sentence, file, mark) for sentence, file, mark in work if not file.exists()]
-    _get_ready(arguments, maker, [file for _, file, _ in work], several=on_one_sheet or arguments.count > 1)
+    _check_outputs(arguments, [file for _, file, _ in work], several=on_one_sheet or arguments.count > 1)
 
     memes = []
     failed = False
@@ -131,14 +131,12 @@ def _many(arguments: argparse.Namespace, maker: "MemeMaker") -> int:
     return int(failed)
 
 
-def _get_ready(arguments: argparse.Namespace, maker: "MemeMaker", files: list[Path], several: bool) -> None:
-    """Refuses a bad file name before TensorFlow loads, and loads that only if a model will run."""
+def _check_outputs(arguments: argparse.Namespace, files: list[Path], several: bool) -> None:
+    """Refuses a bad file name before any model loads."""
     from captionzoo.memes.maker import check_output
 
     for file in files:
         check_output(file, animated=arguments.animated, several=several, overwrite=arguments.overwrite)
-    if not (arguments.exact and (arguments.emotion or maker.given)):
-        import_tensorflow_quietly()
 
 
 def _say_note(made: dict[str, Any], place: str = "") -> None:

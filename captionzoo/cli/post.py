@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from captionzoo.cli.common import add_json_option, at_least, emit, given, import_tensorflow_quietly
+from captionzoo.cli.common import add_json_option, at_least, emit, given
 from captionzoo.errors import UsageError
 from captionzoo.interruption import on_interruption
 from captionzoo.posts.platforms import PLATFORMS
@@ -119,4 +119,4 @@ def post_maker(arguments: argparse.Namespace) -> "PostMaker":
     from captionzoo.posts.maker import PostMaker
 
     models = given(arguments, ("run", "endpoint", "model", "describer", "examples", "selective"))
-    return PostMaker(**models, before_local_model=import_tensorflow_quietly)
+    return PostMaker(**models)

@@ -12,12 +12,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from captionzoo.errors import UserError
+from captionzoo.runtime.precision import answering_precision
 from captionzoo.storage import cache_folder
 
 log = logging.getLogger(__name__)
 
 # Part of every store's name. Raise it when a change to resizing, augmentation or a backbone changes the features.
-FEATURES_VERSION = 1
+FEATURES_VERSION = 2
 DAMAGE_ERRORS = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
@@ -44,7 +45,7 @@ class FeatureStore:
     def __init__(self, spec: BackboneSpec) -> None:
         self.spec = spec
         # The name is left out: the same weights give the same features after their folder has moved.
-        identity = json.dumps({**asdict(spec), "name": None}, sort_keys=True)
+        identity = json.dumps({**asdict(spec), "name": None, "precision": answering_precision()}, sort_keys=True)
         key = hashlib.sha256(identity.encode()).hexdigest()[:32]
         self.path = cache_folder() / "features" / f"v{FEATURES_VERSION}-{key}.sqlite"
 

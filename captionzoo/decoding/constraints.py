@@ -3,14 +3,12 @@
 from keras import ops
 
 from captionzoo.data_pipeline.vocabulary import END, PAD, START, UNKNOWN
-from captionzoo.decoding.options import SearchOptions
+from captionzoo.decoding.options import IMPOSSIBLE, SearchOptions
 from captionzoo.zoo.contracts import Tensor
-
-IMPOSSIBLE = -1e9
 
 
 def only_words(logits: Tensor, written: Tensor, position: Tensor, options: SearchOptions) -> Tensor:
-    """Bans repeats and every special token; the search weighs endings apart. Touches only the banned logits."""
+    """Bans repeats and every special token; the search weighs endings apart."""
     # logits: [inputs, beams, vocabulary]; written: [inputs, beams, max_length + 1], PAD from `position` on
     written = ops.reshape(written, (-1, written.shape[-1]))
     rows = ops.shape(written)[0]
@@ -18,8 +16,8 @@ def only_words(logits: Tensor, written: Tensor, position: Tensor, options: Searc
     if 0 < options.no_repeat <= options.max_length:
         banned = ops.concatenate([banned, _followers(written, position, options.no_repeat)], axis=1)
     cells = ops.reshape(ops.arange(rows)[:, None] * logits.shape[-1] + banned, (-1, 1))
-    flat = ops.scatter_update(ops.reshape(logits, (-1,)), cells, ops.full(ops.shape(cells)[:1], IMPOSSIBLE))
-    return ops.reshape(flat, ops.shape(logits))
+    bans = ops.scatter(cells, ops.full(ops.shape(cells)[:1], IMPOSSIBLE), (rows * logits.shape[-1],))
+    return logits + ops.reshape(bans, ops.shape(logits))
 
 
 def _followers(written: Tensor, position: Tensor, size: int) -> Tensor:

@@ -6,6 +6,7 @@ from captionzoo.errors import UsageError, unknown_name
 
 METHODS = ("beam", "random-beam", "sample")
 MAX_BEAMS = 256
+IMPOSSIBLE = -1e9  # the score of what is ruled out
 
 
 @dataclass(frozen=True)

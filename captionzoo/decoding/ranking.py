@@ -2,8 +2,11 @@
 
 from keras import ops
 
-from captionzoo.zoo.contracts import GROUP, NO_SUCH_TOKEN, Tensor
+from captionzoo.zoo.contracts import Tensor
 from captionzoo.zoo.layers import take_rows
+
+GROUP = 64
+NO_SUCH_TOKEN = -4e9  # below a banned token's logit
 
 
 def in_whole_groups(scores: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Beam search and sampling for a whole batch, as one loop of fixed shapes that XLA can compile."""
+"""Beam search and sampling for a whole batch, as one loop of fixed shapes that can be compiled or converted."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,11 +7,12 @@ import keras
 from keras import ops
 
 from captionzoo.data_pipeline.vocabulary import END, PAD, START
-from captionzoo.decoding.constraints import IMPOSSIBLE, only_words, sharpen
+from captionzoo.decoding.constraints import only_words, sharpen
 from captionzoo.decoding.noise import gumbel
-from captionzoo.decoding.options import SearchOptions
+from captionzoo.decoding.options import IMPOSSIBLE, SearchOptions
 from captionzoo.decoding.ranking import best_of_rows, in_whole_groups
-from captionzoo.zoo.contracts import Batch, BeamLog, Generator, Tensor
+from captionzoo.zoo.beam_log import BeamLog
+from captionzoo.zoo.contracts import Batch, Generator, Tensor
 from captionzoo.zoo.layers import take_rows
 
 Step = Callable[[Any, Tensor, Tensor], tuple[Tensor, Any]]
@@ -22,6 +23,16 @@ class Hypotheses(NamedTuple):
 
     tokens: Tensor  # [inputs, beams, max_length + 1], PAD after the last word
     scores: Tensor  # [inputs, beams]
+
+
+class State(NamedTuple):
+    """Where a search stands between two steps."""
+
+    position: Tensor
+    latest: Tensor  # the token that each beam has just written [inputs, beams]
+    parents: Tensor  # the beam that it then continued
+    alive: Hypotheses
+    ended: Hypotheses
 
 
 class _Next(NamedTuple):
@@ -48,41 +59,53 @@ def generate(model: Generator, inputs: Batch, options: SearchOptions, seeds: Ten
 
 def search(step: Step, cache: Any, options: SearchOptions, seeds: Tensor) -> Hypotheses:
     """`step(cache, tokens, position)` returns logits and the new cache."""
+
+    def unfinished(state: State, cache: Any) -> Tensor:
+        return ops.max(state.alive.scores) > IMPOSSIBLE / 2
+
+    def take_step(state: State, cache: Any) -> tuple[State, Any]:
+        logits, cache = step(cache, state.latest, state.position)
+        state = advance(state, logits, options, seeds)
+        if options.beams > 1 and options.method != "sample":
+            cache = _follow_parents(cache, state.parents)
+        return state, cache
+
+    return ops.while_loop(unfinished, take_step, (begin(options, seeds), cache))[0].ended
+
+
+def begin(options: SearchOptions, seeds: Tensor) -> State:
+    """The state before the first token."""
     shape = (ops.shape(seeds)[0], options.beams)
     blank = ops.full((*shape, options.max_length + 1), PAD, "int32")
     # Beams begin alike, so all but one wait; samples each go their own way.
     starts = (ops.arange(options.beams) == 0) | (options.method == "sample")
     alive = Hypotheses(blank, ops.broadcast_to(ops.where(starts, 0.0, IMPOSSIBLE), shape))
     ended = Hypotheses(blank, ops.full(shape, IMPOSSIBLE))
+    parents = ops.broadcast_to(ops.arange(options.beams), shape)
+    return State(ops.convert_to_tensor(0, "int32"), ops.full(shape, START, "int32"), parents, alive, ended)
 
-    def unfinished(position: Tensor, latest: Tensor, cache: Any, alive: Hypotheses, ended: Hypotheses) -> Tensor:
-        return (position <= options.max_length) & ops.any(alive.scores > IMPOSSIBLE / 2)
 
-    def advance(position: Tensor, latest: Tensor, cache: Any, alive: Hypotheses, ended: Hypotheses) -> tuple:
-        logits, cache = step(cache, latest, position)
-        logits = ops.cast(logits, "float32")
-        words = only_words(in_whole_groups(logits), alive.tokens, position, options)
-        ending = ops.where(position < options.min_length, IMPOSSIBLE, logits[..., END])
-        next_up = _Next(words, ending, _log_sum_exp(logits), logits.shape[-1])
-        choose = _choose_samples if options.method == "sample" else _choose_beams
-        choice = choose(next_up, alive.scores, position, options, seeds)
+def advance(state: State, logits: Tensor, options: SearchOptions, seeds: Tensor) -> State:
+    """Chooses each beam's next token. After the last one, no beam is alive."""
+    position, _, _, alive, ended = state
+    logits = ops.cast(logits, "float32")
+    words = only_words(in_whole_groups(logits), alive.tokens, position, options)
+    ending = ops.where(position < options.min_length, IMPOSSIBLE, logits[..., END])
+    next_up = _Next(words, ending, _log_sum_exp(logits), logits.shape[-1])
+    choose = _choose_samples if options.method == "sample" else _choose_beams
+    choice = choose(next_up, alive.scores, position, options, seeds)
 
-        penalty = ops.cast(position + 1, "float32") ** options.length_penalty
-        scores = ops.where(choice.ended_totals > IMPOSSIBLE / 2, choice.ended_totals / penalty, IMPOSSIBLE)
-        best_scores, best = ops.top_k(ops.concatenate([ended.scores, scores], axis=1), options.beams)
-        ended = Hypotheses(take_rows(ops.concatenate([ended.tokens, alive.tokens], axis=1), best), best_scores)
+    penalty = ops.cast(position + 1, "float32") ** options.length_penalty
+    scores = ops.where(choice.ended_totals > IMPOSSIBLE / 2, choice.ended_totals / penalty, IMPOSSIBLE)
+    best_scores, best = ops.top_k(ops.concatenate([ended.scores, scores], axis=1), options.beams)
+    ended = Hypotheses(take_rows(ops.concatenate([ended.tokens, alive.tokens], axis=1), best), best_scores)
 
-        # An input stops for good once no open beam is ahead of its worst ended one, whatever the others do.
-        hopeful = ops.max(choice.totals, axis=1, keepdims=True) / penalty > best_scores[:, -1:]
-        here = ops.arange(options.max_length + 1) == position
-        written = ops.where(here, choice.tokens[..., None], take_rows(alive.tokens, choice.parents))
-        alive = Hypotheses(written, ops.where(hopeful, choice.totals, IMPOSSIBLE))
-        if options.beams > 1 and options.method != "sample":
-            cache = _follow_parents(cache, choice.parents)
-        return position + 1, ops.minimum(choice.tokens, next_up.size - 1), cache, alive, ended
-
-    first = (ops.convert_to_tensor(0, "int32"), ops.full(shape, START, "int32"), cache, alive, ended)
-    return ops.while_loop(unfinished, advance, first)[-1]
+    # An input stops for good once no open beam is ahead of its worst ended one, whatever the others do.
+    hopeful = ops.max(choice.totals, axis=1, keepdims=True) / penalty > best_scores[:, -1:]
+    here = ops.arange(options.max_length + 1) == position
+    written = ops.where(here, choice.tokens[..., None], take_rows(alive.tokens, choice.parents))
+    alive = Hypotheses(written, ops.where(hopeful, choice.totals, IMPOSSIBLE))
+    return State(position + 1, ops.minimum(choice.tokens, next_up.size - 1), choice.parents, alive, ended)
 
 
 def _choose_beams(next_up: _Next, totals: Tensor, position: Tensor, options: SearchOptions, seeds: Tensor) -> _Choice:
@@ -114,11 +137,11 @@ def _choose_samples(next_up: _Next, totals: Tensor, position: Tensor, options: S
         logits, allowed = (ops.reshape(each, (-1, beams, options.top_k)) for each in (logits, allowed))
         logits = ops.concatenate([logits, next_up.ending[..., None]], axis=-1)
         allowed = ops.concatenate([allowed, ops.full_like(allowed[..., :1], END)], axis=-1)
-        drawn = ops.argmax(sharpen(logits, options) + gumbel(seeds, position, beams, next_up.size, allowed), axis=-1)
+        drawn = _argmax(sharpen(logits, options) + gumbel(seeds, position, beams, next_up.size, allowed))
         tokens = ops.take_along_axis(allowed, drawn[..., None], axis=-1)[..., 0]
     else:
         logits = next_up.words
-        tokens = drawn = ops.argmax(_shaped_draws(next_up, position, options, seeds), axis=-1)
+        tokens = drawn = _argmax(_shaped_draws(next_up, position, options, seeds))
     ends = (tokens == END) | (position == options.max_length)
     logit = ops.where(ends, next_up.ending, ops.take_along_axis(logits, drawn[..., None], axis=-1)[..., 0])
     totals = totals + logit - next_up.normalizer
@@ -133,6 +156,11 @@ def _shaped_draws(next_up: _Next, position: Tensor, options: SearchOptions, seed
     return sharpen(logits, options) + gumbel(seeds, position, options.beams, next_up.size, tokens)
 
 
+def _argmax(scores: Tensor) -> Tensor:
+    """`ops.argmax` also tells 0 from -0, with an operation that LiteRT lacks."""
+    return ops.top_k(scores, 1)[1][..., 0]
+
+
 def _log_sum_exp(logits: Tensor) -> Tensor:
     """`ops.logsumexp` also guards against infinities, which keeps XLA from its fast kernels."""
     highest = ops.max(logits, axis=-1)
@@ -141,5 +169,7 @@ def _log_sum_exp(logits: Tensor) -> Tensor:
 
 def _follow_parents(cache: Any, parents: Tensor) -> Any:
     if isinstance(cache, BeamLog):
-        return cache._replace(writers=take_rows(cache.writers, parents))
+        return cache._replace(mask=take_rows(cache.mask, parents))
+    if isinstance(cache, list):  # an ensemble's may hold logs too
+        return [_follow_parents(each, parents) for each in cache]
     return keras.tree.map_structure(lambda leaf: take_rows(leaf, parents), cache)

@@ -11,7 +11,6 @@ from captionzoo.exports.in_graph import text
 from captionzoo.exports.in_graph.pieces import piece_tokenizer
 from captionzoo.exports.saved_model import STRINGS, Serving
 from captionzoo.inference.classifier import EmotionClassifier
-from captionzoo.inference.text_inputs import TextInputs
 from captionzoo.zoo.contracts import Batch, Tensor
 
 BATCH_TOKENS = 2048
@@ -19,9 +18,10 @@ BATCH_TOKENS = 2048
 
 def serving(run: Run) -> Serving:
     classifier = EmotionClassifier.load(run.folder)
-    tokenize = _tokenizer(classifier.inputs)
+    network = classifier.network()
+    tokenize = _tokenizer(classifier)
     # As variables, because constants would have to fit into the graph's own file.
-    weights = {name: tf.Variable(value, trainable=False) for name, value in classifier.pretrained_weights.items()}
+    weights = {name: tf.Variable(value, trainable=False) for name, value in network.weights.items()}
 
     @tf.function(input_signature=[STRINGS], autograph=False)
     def serve(texts: Tensor) -> dict[str, Tensor]:
@@ -33,8 +33,8 @@ def serving(run: Run) -> Serving:
         count = tf.size(texts)
         ids = tokenize(tf.cond(count > 0, lambda: texts, lambda: tf.constant([""])))  # Keras fails on no rows
         pretrained = {name: each.value() for name, each in weights.items()}
-        logits = _by_length(lambda batch: classifier.model(batch | pretrained), ids, len(classifier.labels))
-        scores = tf.nn.softmax(logits)[:count]
+        scores = _by_length(lambda batch: network.function(batch | pretrained)["outputs"], ids, len(classifier.labels))
+        scores = scores[:count]
         labels = tf.where(texts == "", "", tf.gather(classifier.labels, tf.argmax(scores, axis=1)))
         return {"labels": labels, "scores": scores, "classes": tf.tile([classifier.labels], [count, 1])}
 
@@ -47,25 +47,25 @@ def _by_length(model: Callable[[Batch], Tensor], ids: tf.RaggedTensor, classes: 
     ids = tf.gather(ids, order)
     tokens, lengths = ids.to_tensor(PAD), tf.cast(ids.row_lengths(), "int32")
 
-    def next_batch(start: Tensor, logits: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
+    def next_batch(start: Tensor, scores: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
         longest = lengths[start]
         fitting = lengths[start : start + tf.maximum(BATCH_TOKENS // longest, 1)]
         end = start + tf.reduce_sum(tf.cast(3 * fitting >= 2 * longest, "int32"))
         batch = {"tokens": tokens[start:end, :longest], "lengths": lengths[start:end]}
-        return end, logits.write(logits.size(), model(batch))
+        return end, scores.write(scores.size(), model(batch))
 
     none_yet = tf.TensorArray("float32", 0, dynamic_size=True, infer_shape=False, element_shape=(None, classes))
-    _, logits = tf.while_loop(lambda start, _: start < tf.size(order), next_batch, (0, none_yet), parallel_iterations=2)
-    return tf.gather(logits.concat(), tf.math.invert_permutation(order))
+    _, scores = tf.while_loop(lambda start, _: start < tf.size(order), next_batch, (0, none_yet), parallel_iterations=2)
+    return tf.gather(scores.concat(), tf.math.invert_permutation(order))
 
 
-def _tokenizer(inputs: TextInputs) -> Callable[[Tensor], tf.RaggedTensor]:
-    reader = inputs.reader
+def _tokenizer(classifier: EmotionClassifier) -> Callable[[Tensor], tf.RaggedTensor]:
+    reader = classifier.reader
     if not isinstance(reader, Vocabulary):
         return piece_tokenizer(reader)
 
     def words(texts: Tensor) -> tf.RaggedTensor:
-        ids = text.encode(reader, texts)[:, : inputs.config.max_tokens]
+        ids = text.encode(reader, texts)[:, : classifier.max_tokens]
         missing = tf.cast(ids.row_lengths() == 0, "int64")
         stand_ins = tf.RaggedTensor.from_row_lengths(tf.fill([tf.reduce_sum(missing)], UNKNOWN), missing)
         return tf.concat([ids, stand_ins], axis=1)

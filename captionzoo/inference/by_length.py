@@ -1,73 +1,63 @@
-"""Applies a function of token batches to any number of texts, those of like length together."""
+"""Applies a network of token batches to any number of texts, those of like length together."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
-import tensorflow as tf
 from tqdm import tqdm
 
 from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
-from captionzoo.runtime.compiling import compiled
-from captionzoo.runtime.devices import abreast, lane_count, on_gpu
-from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.inference.search import in_chunks
+from captionzoo.pretrained.text_encoders import TextEncoder
+from captionzoo.runtime.devices import on_gpu
+from captionzoo.runtime.programs import Network, Program
 
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 512, 8192  # small batches stay in a CPU's cache
-_ANY_SHAPE = {"tokens": tf.TensorSpec([None, None], "int32"), "lengths": tf.TensorSpec([None], "int32")}
+CPU_BATCH, GPU_BATCH = 8, 128  # small batches stay in a CPU's cache
+MIN_BATCHED = 200  # texts; fewer are not worth converting a second program for
+BATCHES_AT_ONCE = 64
 
 
 class ByLength:
-    """Begins with one graph that takes any shape at once. Once it has had enough work, XLA compiles a few shapes."""
+    """The network takes `tokens` and `lengths`, and gives `outputs`. The rest is as for `Program`."""
 
-    compile_after = 1000  # batches; by then, compiling would have paid for itself
-
-    def __init__(self, function: Callable[[Batch], Tensor], weights: Batch, max_tokens: int) -> None:
-        def with_weights(batch: Batch) -> Tensor:
-            return function(batch | weights)
-
-        self.max_tokens, self._batches_run = max_tokens, 0
-        self._traced = tf.function(with_weights, autograph=False)
-        self._compiled = compiled(with_weights)
-        self._batch_tokens = GPU_BATCH_TOKENS if on_gpu() else CPU_BATCH_TOKENS
+    def __init__(self, name: str, identity: object, network: Callable[[], Network], max_tokens: int) -> None:
+        self.program = Program(name, identity, network, free_axes={"tokens": [1]})
+        self.max_tokens = max_tokens
 
     def __call__(self, rows: Sequence[Sequence[int]]) -> np.ndarray:
-        if len(rows) == 1:
-            return self._run([list(rows)])[0]
+        """One output for each row of tokens."""
+        size = GPU_BATCH if on_gpu() and len(rows) > 1 else CPU_BATCH if len(rows) >= MIN_BATCHED else 1
         order = np.argsort([-len(row) for row in rows], kind="stable")
-        batches, outputs = self._batches([rows[index] for index in order]), []
+        batches = (self._batch([rows[index] for index in np.resize(each, size)]) for each in in_chunks(order, size))
+        outputs = []
         with tqdm(total=len(rows), unit="text", disable=None, leave=False, delay=2) as progress:
-            while several := list(islice(batches, 8 * lane_count())):
-                outputs += self._run(several)
-                progress.update(sum(map(len, several)))
+            for several in in_chunks(batches, BATCHES_AT_ONCE):
+                outputs += [each["outputs"] for each in self.program.map(several)]
+                progress.update(size * len(several))
         return np.concatenate(outputs)[np.argsort(order)]
 
-    def _batches(self, longest_first: list[Sequence[int]]) -> Iterator[list[Sequence[int]]]:
-        start = 0
-        while start < len(longest_first):
-            count, _ = self._shape(len(longest_first[start]))
-            yield longest_first[start : start + count]
-            start += count
+    def _batch(self, longest_first: list[Sequence[int]]) -> dict[str, np.ndarray]:
+        length = len(longest_first[0])
+        if self.program.uses_xla:  # which compiles each length
+            length = min(max(2 ** (length - 1).bit_length(), 8), self.max_tokens)
+        return pad_tokens(longest_first, length)
 
-    def _shape(self, longest: int) -> tuple[int, int]:
-        """Lengths go 8, 12, 16, 24, 32, 48 and so on."""
-        step = max(2 ** (longest - 1).bit_length() // 4, 4)
-        length = min(max(-(-longest // step) * step, 8), self.max_tokens)
-        return max(self._batch_tokens // length, 1), length
 
-    def _run(self, batches: list[list[Sequence[int]]]) -> list[np.ndarray]:
-        self._batches_run += len(batches)
-        return abreast(self._run_compiled if self._batches_run > self.compile_after else self._run_flexible, batches)
+def sentence_vectors(encoder: TextEncoder, pooling: Literal["first", "mean", "frozen"]) -> ByLength:
+    """The last layer's first vector, its mean, or what `frozen-encoder` learns from."""
 
-    @cached_property
-    def _flexible(self) -> Callable[[Batch], Tensor]:
-        """Called as a tf.function from several threads, it would warn of retracing."""
-        return self._traced.get_concrete_function(_ANY_SHAPE)
+    def network() -> Network:
+        from captionzoo.zoo.classifier import mean_pool, real_tokens
+        from captionzoo.zoo.frozen_encoder import FrozenEncoderConfig
+        from captionzoo.zoo.text_encoder import encode
 
-    def _run_flexible(self, rows: list[Sequence[int]]) -> np.ndarray:
-        return self._flexible(pad_tokens(rows, len(rows[0]))).numpy()
+        config = FrozenEncoderConfig(max_tokens=encoder.max_tokens, **encoder.shape())
+        pools: dict[str, Callable[[Any], Any]] = {
+            "first": lambda batch: encode(config, batch)[-1][:, 0],
+            "mean": lambda batch: mean_pool(encode(config, batch)[-1], real_tokens(batch)),
+            "frozen": config.vectors,
+        }
+        return Network(lambda batch: {"outputs": pools[pooling](batch)}, encoder.weights(config))
 
-    def _run_compiled(self, rows: list[Sequence[int]]) -> np.ndarray:
-        count, length = self._shape(len(rows[0]))
-        filling = [rows[0]] * (count - len(rows) if len(rows) > 1 else 0)
-        return self._compiled(pad_tokens(rows + filling, length)).numpy()[: len(rows)]
+    identity = [pooling, encoder.files.revision, encoder.max_tokens]
+    return ByLength(encoder.files.name, identity, network, encoder.max_tokens)

@@ -1,12 +1,12 @@
 """Captions pictures with a trained run."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,14 +15,20 @@ from captionzoo.data_pipeline.batching.augment import resize
 from captionzoo.data_pipeline.pictures import PictureSource, load_square
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.decoding.options import SearchOptions
-from captionzoo.errors import UsageError
-from captionzoo.inference.search import CompiledSearch, in_chunks
-from captionzoo.runtime.devices import has_bfloat16, on_gpu
-from captionzoo.zoo.contracts import ZooModel
+from captionzoo.errors import UsageError, UserError
+from captionzoo.inference.runs import Trained
+from captionzoo.inference.search import Found, Search, in_chunks
+from captionzoo.pretrained.layer_programs import LayerProgram, backbone_program
+from captionzoo.runtime.programs import Arrays
+
+if TYPE_CHECKING:
+    from captionzoo.zoo.contracts import Generator
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A caption, with its log-probability divided by the length penalty."""
+
     text: str
     score: float
     tokens: tuple[int, ...]
@@ -31,17 +37,28 @@ class Candidate:
 class Captioner:
     """A picture is a path, encoded bytes, a Pillow picture or an array. `search` options are SearchOptions' fields."""
 
-    def __init__(self, model: ZooModel, preprocessing: CaptionPreprocessing, fast: bool = False) -> None:
-        self.model, self.preprocessing, self.fast = model, preprocessing, fast
-        self.compiled = CompiledSearch(model, {"fourier": model.config.fourier()})
+    def __init__(self, model: "Generator | Run", preprocessing: CaptionPreprocessing) -> None:
+        """Takes a Keras model that you trained yourself. `load` is for runs."""
+        self.trained = Trained(model)
+        self.preprocessing = preprocessing
 
     @classmethod
-    def load(cls, run: str | Path | None = None, *, fast: bool = False) -> "Captioner":
-        """Loads a run's best weights; without a run, the bundled captioner. `fast` lets a backbone use bfloat16."""
+    def load(cls, run: str | Path | Sequence[str | Path] | None = None, *, fast: bool = False) -> "Captioner":
+        """Loads a run's best weights, or several runs' as an ensemble. It is fast with or without `fast`."""
+        if run is not None and not isinstance(run, str | Path):
+            return cls.load(run[0]) if len(run) == 1 else EnsembleCaptioner(list(map(cls.load, run)))
         found = Run.find(run, "caption")
-        model = found.load_model()
-        model.words.freeze()
-        return cls(model, CaptionPreprocessing.from_json(found.description.preprocessing), fast)
+        return cls(found, CaptionPreprocessing.from_json(found.description.preprocessing))
+
+    @property
+    def model(self) -> "Generator":
+        """The Keras model. Captioning needs it only to build a program."""
+        return self.trained.model
+
+    @property
+    def members(self) -> list["Captioner"]:
+        """An ensemble's captioners, or this one."""
+        return [self]
 
     def caption(self, picture: PictureSource, **search: Any) -> str:
         """The best caption for one picture."""
@@ -62,28 +79,52 @@ class Captioner:
                 found += self.search(self.model_inputs(list(pool.map(self.load_picture, chunk))), **search)
         return found
 
-    def load_picture(self, picture: PictureSource) -> np.ndarray:
+    def load_picture(self, picture: PictureSource) -> Any:
+        """What `model_inputs` takes. It can be called from several threads."""
         return load_square(picture, self.preprocessing.loaded_size)
 
-    def model_inputs(self, squares: list[np.ndarray]) -> np.ndarray:
+    def model_inputs(self, squares: list[Any]) -> Any:
+        """What `search` takes: pixels of the model's size, or its backbone's features."""
         if self.preprocessing.backbone is None:
-            return np.stack([resize(square, self.model.config.picture_size) for square in squares])
-        return self._backbone(np.stack(squares)).astype("float16")
+            return np.stack([resize(square, self.trained.config["picture_size"]) for square in squares])
+        return self.backbone(np.stack(squares)).astype("float16")
 
-    def search(self, inputs: np.ndarray, seed: int = 0, **search: Any) -> list[list[Candidate]]:
+    def search(self, inputs: Any, seed: int = 0, **search: Any) -> list[list[Candidate]]:
+        """Like `candidates`, from `model_inputs`."""
+        named = self._named(inputs)
         # Seeded by content, so that a picture's draws are the same wherever it stands in a list.
-        seeds = np.array([zlib.crc32(row.tobytes(), seed % 2**32) >> 1 for row in inputs], "int32")
-        found = self.compiled({"pictures": inputs}, self.search_options(**search), seeds)
-        return [self._distinct(beams) for beams in found]
+        seeds = np.array([zlib.crc32(row.tobytes(), seed % 2**32) >> 1 for row in next(iter(named.values()))], "int32")
+        return list(map(self._distinct, self.searcher(named, self.search_options(**search), seeds)))
 
     def search_options(self, **search: Any) -> SearchOptions:
+        """By default, a caption may be as long as nearly all that the model learned from."""
         longest = max(self.preprocessing.longest_caption, search.get("min_length", 0))
         options = SearchOptions(max_length=search.pop("max_length", longest), **search)
-        if options.max_length > self.model.config.max_tokens:
-            raise UsageError(f"This model writes at most {self.model.config.max_tokens} tokens.")
+        if options.max_length > (limit := min(member.trained.config["max_tokens"] for member in self.members)):
+            raise UsageError(f"This model writes at most {limit} tokens.")
         return options
 
-    def _distinct(self, beams: list[tuple[np.ndarray, float]]) -> list[Candidate]:
+    def prepare(self) -> None:
+        """Builds the programs for the default search, so that no caption waits for them."""
+        for count in (1, 2):
+            self.captions(np.zeros((count, 8, 8, 3), "uint8"))
+
+    @cached_property
+    def searcher(self) -> Search:
+        """The search from tensors to tokens."""
+        identities = [member.trained.identity for member in self.members]
+        name = " and ".join(member.trained.name for member in self.members)
+        identity = identities if all(identities) else None
+        return Search(name, identity, lambda: (self.model, self.constants()), self.trained.use_xla)
+
+    def constants(self) -> Arrays:
+        """What goes beside every batch of pictures."""
+        return {"fourier": self.model.config.fourier()}
+
+    def _named(self, inputs: Any) -> Arrays:
+        return {"pictures": inputs}
+
+    def _distinct(self, beams: Found) -> list[Candidate]:
         by_text: dict[str, Candidate] = {}
         for tokens, score in beams:
             text = self.preprocessing.vocabulary.decode(tokens)
@@ -91,12 +132,43 @@ class Captioner:
         return list(by_text.values())
 
     @cached_property
-    def _backbone(self) -> Callable[[np.ndarray], np.ndarray]:
-        from captionzoo.pretrained.backbones import load_backbone
-        from captionzoo.pretrained.frozen import in_fixed_batches
-
+    def backbone(self) -> LayerProgram:
+        """The frozen backbone, of a run that has one."""
         assert self.preprocessing.backbone
-        halved = self.fast and has_bfloat16()
-        backbone = load_backbone(self.preprocessing.backbone, "mixed_bfloat16" if halved else "float32")
-        # In float32 nearly all the time goes to matrix products, and compiling would only delay the first caption.
-        return in_fixed_batches(backbone, 16 if on_gpu() else 1, xla=halved and backbone.suits_xla)
+        return backbone_program(self.preprocessing.backbone)
+
+
+class EnsembleCaptioner(Captioner):
+    """Writes by the mean of its members' probabilities. Each sees the picture in its own way."""
+
+    def __init__(self, members: list[Captioner]) -> None:
+        if not members:
+            raise UsageError("Name one run or more.")
+        first = members[0].preprocessing.vocabulary.to_json()
+        if any(member.preprocessing.vocabulary.to_json() != first for member in members):
+            raise UserError("These runs have different vocabularies. Train an ensemble's runs on one prepared folder.")
+        self.trained = members[0].trained
+        self.preprocessing = members[0].preprocessing
+        self._members = members
+
+    @cached_property
+    def model(self) -> "Generator":
+        from captionzoo.zoo.ensemble import Ensemble
+
+        return Ensemble([member.model for member in self.members])
+
+    @property
+    def members(self) -> list[Captioner]:
+        return self._members
+
+    def load_picture(self, picture: PictureSource) -> list[np.ndarray]:
+        return [member.load_picture(picture) for member in self.members]
+
+    def model_inputs(self, squares: list[Any]) -> list[np.ndarray]:
+        return [member.model_inputs([each[index] for each in squares]) for index, member in enumerate(self.members)]
+
+    def constants(self) -> Arrays:
+        return {f"{index}.fourier": member.constants()["fourier"] for index, member in enumerate(self.members)}
+
+    def _named(self, inputs: Any) -> Arrays:
+        return {f"{index}.pictures": each for index, each in enumerate(inputs)}

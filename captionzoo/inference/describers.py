@@ -16,8 +16,11 @@ from captionzoo.data_pipeline.pictures import load_image
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UserError
 from captionzoo.inference.endpoint import Endpoint
+from captionzoo.inference.language_model import LocalModel
 from captionzoo.posts.text import SENTENCE_END
 from captionzoo.pretrained.hub import ModelFiles, find_model
+from captionzoo.pretrained.smolvlm import PictureSubwords, SmolVlmCheckpoint
+from captionzoo.pretrained.weights import explaining_mismatch
 from captionzoo.storage import cache_folder, replacing
 
 DEFAULT = "HuggingFaceTB/SmolVLM-256M-Instruct@d039ab0d4b9311b617e8ffec1d06c8464364aeb3"
@@ -51,16 +54,12 @@ def load_describer(name: str | None = None, endpoint: str | None = None, model: 
 
 class SmolVlm:
     def __init__(self, files: ModelFiles) -> None:
-        from captionzoo.inference.language_model import LocalModel
-        from captionzoo.pretrained.backbones import explaining_mismatch
-        from captionzoo.pretrained.frozen import in_fixed_batches
-        from captionzoo.pretrained.smolvlm import PictureSubwords, PictureTower, SmolVlmCheckpoint
-        from captionzoo.runtime.devices import fastest_precision
-
+        checkpoint = SmolVlmCheckpoint(files)
         with explaining_mismatch(files.name):
-            tower = PictureTower(files, fastest_precision())
-        self.size, self.look = tower.size, in_fixed_batches(tower, 1, xla=True)
-        self.subwords, self.model = PictureSubwords(files), LocalModel(SmolVlmCheckpoint(files))
+            self.size = checkpoint.picture_size
+        self.look = checkpoint.tower()
+        self.subwords = PictureSubwords(files)
+        self.model = LocalModel(checkpoint)
 
     def __call__(self, picture: Any) -> str:
         square = Image.fromarray(load_image(picture)).resize((self.size, self.size), Image.Resampling.LANCZOS)

@@ -1,11 +1,14 @@
 """Whether one English text follows from another, by a model of natural language inference."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+
+from captionzoo.inference.by_length import sentence_vectors
+from captionzoo.pretrained.hub import find_model
+from captionzoo.pretrained.text_encoders import TextEncoder
 
 DEFAULT = "cross-encoder/nli-MiniLM2-L6-H768@b95119ce93d3e065de6214e38cd4a97b0f2f2c6d"
 MAX_TOKENS = 256  # of a premise and its hypothesis together; the longer of the two is cut
@@ -23,17 +26,9 @@ class EntailmentModel:
     """A RoBERTa cross-encoder. Making one downloads it, once."""
 
     def __init__(self, name: str = DEFAULT) -> None:
-        from captionzoo.inference.by_length import ByLength
-        from captionzoo.inference.text_inputs import TextInputs
-        from captionzoo.pretrained.hub import find_model
-        from captionzoo.pretrained.text_encoders import TextEncoder
-        from captionzoo.zoo.text_encoder import EncoderConfig, encode
-
         files = find_model(name)
         encoder = TextEncoder(files, MAX_TOKENS)
-        config = replace(EncoderConfig(max_tokens=MAX_TOKENS), **encoder.shape())
-        weights = TextInputs(config, encoder).pretrained_weights()
-        self._first_vectors = ByLength(lambda batch: encode(config, batch)[-1][:, 0], weights, MAX_TOKENS)
+        self._first_vectors = sentence_vectors(encoder, "first")
         self._tokenizer = encoder.tokenizer
         self._head = dict(files.tensors("classifier."))
         self._columns = [files.json("config.json")["label2id"][label] for label in Relation._fields]

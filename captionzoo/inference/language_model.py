@@ -1,81 +1,183 @@
-"""Runs a pretrained language model on this machine, through the shared search."""
+"""Runs a pretrained language model on this machine, through the shared search.
 
-from collections.abc import Callable, Sequence
+On a CPU, one program holds the weights and reads any tokens after any others. The search's step is a second, small
+one, and the loop between them is here. So prompts of every length and searches of every kind share the weights.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
-from keras import ops
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.vocabulary import PAD
-from captionzoo.decoding.options import SearchOptions
+from captionzoo.data_pipeline.vocabulary import PAD, START
+from captionzoo.decoding.options import IMPOSSIBLE, SearchOptions
 from captionzoo.errors import UserError
-from captionzoo.inference.search import CompiledSearch
-from captionzoo.posts.training.packed import pack_prompts
+from captionzoo.inference.runs import digest
+from captionzoo.inference.search import Found, Search, possible
+from captionzoo.inference.token_log import FREE_AXES, TokenLog
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import Checkpoint, open_checkpoint
-from captionzoo.runtime.compiling import compiled
-from captionzoo.zoo.contracts import Tensor
-from captionzoo.zoo.language_model import LanguageConfig, Prompt
+from captionzoo.pretrained.weights import explaining_mismatch
+from captionzoo.runtime.devices import on_gpu
+from captionzoo.runtime.programs import Arrays, Network, Program
 
-PROMPT_LENGTHS = (96, 256, 384, 640, 2560)  # each is compiled once
-ENDING_LENGTHS = (32, 48, 96, 256)
+PROMPT_LENGTHS = (96, 256, 640, 2560)  # a GPU compiles each once
 
 Answer = list[tuple[str, bool]]  # the likeliest first: each text, and whether it ended by itself
 
 
-def open_run(run: Run) -> tuple[Checkpoint, LanguageConfig, dict[str, np.ndarray]]:
+def open_run(run: Run) -> tuple[Checkpoint, dict[str, Any], Arrays]:
     """The pretrained model, how it was tuned, and what it learned."""
     checkpoint = open_checkpoint(find_model(**run.description.preprocessing["writer"]))
-    return checkpoint, checkpoint.config(**run.description.config), run.best_weights()
+    return checkpoint, run.description.config, run.best_weights()
 
 
 class LocalModel:
+    """A checkpoint, with the adapters that a run of these `settings` has `learned`, if any."""
+
     def __init__(
-        self, checkpoint: Checkpoint, tuned: LanguageConfig | None = None, learned: dict[str, np.ndarray] | None = None
+        self, checkpoint: Checkpoint, settings: Mapping[str, Any] | None = None, learned: Arrays | None = None
     ) -> None:
+        self.checkpoint = checkpoint
         self.subwords = checkpoint.subwords
-        self.search = CompiledSearch(*checkpoint.for_writing(tuned, learned))
+        with explaining_mismatch(checkpoint.files.name):
+            self._shape = checkpoint.shape()
+        self._merged = cache(partial(checkpoint.merged, settings or {}, learned or {}))
+        identity = [checkpoint.files.revision, self.subwords.opener, settings, digest(learned or {})]
+        self._reader = Program(checkpoint.files.name, identity, self._reading, FREE_AXES, use_xla=False)
+        self._encoder = Program(
+            f"the encoder of {checkpoint.files.name}", [*identity, "encoder"], self._encoding, FREE_AXES, use_xla=False
+        )
 
     @classmethod
     def named(cls, name: str) -> "LocalModel":
+        """From a hub name or a folder."""
         return cls(open_checkpoint(find_model(name)))
 
     @classmethod
     def of(cls, run: Run) -> "LocalModel":
+        """A fine-tuned writer."""
         return cls(*open_run(run))
 
-    def answer(self, prompt: list[int], options: SearchOptions, seed: int = 0, **inputs: Tensor) -> Answer:
-        return self.answers([prompt], options, [seed], **inputs)[0]
+    def answer(
+        self, prompt: list[int], options: SearchOptions, seed: int = 0, pictures: np.ndarray | None = None
+    ) -> Answer:
+        """`pictures` [1, vectors, width] are what the prompt's negative tokens stand for."""
+        found = self.search(prompt, options, seed, pictures)
+        return [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]
 
-    def answers(
-        self, prompts: Sequence[list[int]], options: SearchOptions, seeds: Sequence[int], **inputs: Tensor
-    ) -> list[Answer]:
-        """A step waits for the weights, so a few texts together take little longer than one."""
-        if (longest := max(map(len, prompts))) > PROMPT_LENGTHS[-1]:
-            raise UserError(f"The brief takes {longest:,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
-        length = next(length for length in PROMPT_LENGTHS if length >= longest)
-        packed = pack_prompts([[prompt] for prompt in prompts], length)
-        return [
-            [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]
-            for found in self.search(packed | inputs, options, np.array([seed % 2**31 for seed in seeds], "int32"))
-        ]
+    def search(
+        self, prompt: list[int], options: SearchOptions, seed: int = 0, pictures: np.ndarray | None = None
+    ) -> Found:
+        """Like `answer`, with tokens and scores."""
+        if len(prompt) > PROMPT_LENGTHS[-1]:
+            raise UserError(f"The brief takes {len(prompt):,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
+        seeds = np.array([seed % 2**31], "int32")
+        if on_gpu():
+            return self._search_on_gpu(prompt, options, seeds, pictures)
+        log, first_logits = self.opened(prompt, [START], pictures)
+        begin, advance = _search_programs(options)
+        state = begin({"seeds": seeds})
+        logits = np.repeat(first_logits[None, None], options.beams, axis=1)
+        log.branch(np.zeros(options.beams, int))
+        while True:
+            state = advance(state | {"logits": logits, "seeds": seeds})
+            alive = np.flatnonzero(state["alive_scores"][0] > IMPOSSIBLE / 2)
+            if not len(alive):
+                return possible(state["ended_tokens"][0], state["ended_scores"][0])
+            log.branch(state["parents"][0])
+            logits[0, alive] = log.step(alive, state["latest"][0, alive], int(state["position"]))
 
     def after(self, start: list[int]) -> Callable[[list[int]], np.ndarray]:
         """Reads `start` once. Returns a function from the tokens that follow it to the logits of the next."""
-        model, frozen = self.search.model, self.search.constants
+        log, _ = self.opened(start, [])
+        return lambda ending: log.copy().read(ending, first_place=0)
 
-        def read_start(inputs: dict[str, Tensor]) -> Prompt:
-            return model.encode(inputs | frozen)._replace(frozen={})
+    def opened(
+        self, prompt: list[int], text: list[int], pictures: np.ndarray | None = None
+    ) -> tuple[TokenLog, np.ndarray]:
+        """A log that has read the prompt and the start of a text, and the logits of what comes next."""
+        if self.checkpoint.has_encoder:
+            log = TokenLog(self._reader, self._shape, self._encoder({"tokens": np.array([prompt], "int32")}))
+            return log, log.read(text, first_place=0)
+        log = TokenLog(self._reader, self._shape, {"pictures": np.zeros((1, 1, self._shape["width"]), "float32")})
+        return log, log.read(prompt + text, -len(prompt), {} if pictures is None else {"pictures": pictures})
 
-        def read_ending(memory: Prompt, tokens: Tensor, positions: Tensor, last: Tensor) -> Tensor:
-            logits = model.score(memory._replace(frozen=frozen), tokens, positions)[0]
-            return ops.take(logits, last, axis=0)  # XLA would compile a slice anew for each place
+    def _reading(self) -> Network:
+        from keras import ops
 
-        memory, program = compiled(read_start)(pack_prompts([[start]], len(start))), compiled(read_ending)
+        from captionzoo.zoo.language_model import Seen
 
-        def next_logits(ending: list[int]) -> np.ndarray:
-            ending = ending[-ENDING_LENGTHS[-1] :]
-            length = next(length for length in ENDING_LENGTHS if length >= len(ending))
-            return program(memory, *pack_prompts([[ending]], length).values(), np.array(len(ending) - 1)).numpy()
+        model, weights = self._merged()
 
-        return next_logits
+        def read(inputs: dict[str, Any]) -> dict[str, Any]:
+            def listed(name: str) -> list[Any]:
+                return [inputs[f"{name}.{index}"] for index in range(2 * model.config.depth)]
+
+            past = Seen(listed("past"), inputs["past_places"], inputs["past_mask"])
+            prompt = Seen(listed("prompt"), None, inputs["prompt_mask"]) if "prompt_mask" in inputs else None
+            hidden, newest = model.read(inputs, inputs["tokens"], inputs["places"], inputs["mask"], prompt, past)
+            logits = model.logits(inputs, ops.take(hidden, inputs["wanted"], axis=1))
+            return {"logits": logits, "newest": ops.concatenate(newest)}
+
+        return Network(read, weights)
+
+    def _encoding(self) -> Network:
+        from keras import ops
+
+        model, weights = self._merged()
+
+        def encode(inputs: dict[str, Any]) -> dict[str, Any]:
+            positions = ops.arange(ops.shape(inputs["tokens"])[1], dtype="int32")[None]
+            memory = model.encode(inputs | {"prompt": inputs["tokens"], "prompt_positions": positions})
+            outputs = {f"prompt.{index}": each for index, each in enumerate(memory.keys_values)}
+            return outputs | {"prompt_mask": memory.seen_from(positions[:, :1]).mask}
+
+        return Network(encode, weights)
+
+    def _search_on_gpu(
+        self, prompt: list[int], options: SearchOptions, seeds: np.ndarray, pictures: np.ndarray | None
+    ) -> Found:
+        length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
+        tokens, positions = np.full((2, 1, length), PAD, "int32")
+        tokens[0, : len(prompt)] = prompt
+        positions[0, : len(prompt)] = range(len(prompt))
+        inputs = {"prompt": tokens, "prompt_positions": positions}
+        if pictures is not None:
+            inputs["pictures"] = pictures
+        return self._compiled(inputs, options, seeds)[0]
+
+    @cached_property
+    def _compiled(self) -> Search:
+        return Search(self.checkpoint.files.name, None, self._merged, use_xla=True)
+
+
+@cache
+def _search_programs(options: SearchOptions) -> tuple[Program, Program]:
+    """`begin` and `advance`, on a state with flat names."""
+
+    def flat(state: Any) -> dict[str, Any]:
+        named = state._asdict()
+        for side in ("alive", "ended"):
+            named |= {f"{side}_{name}": tensor for name, tensor in named.pop(side)._asdict().items()}
+        return named
+
+    def begin(inputs: dict[str, Any]) -> dict[str, Any]:
+        from captionzoo.decoding import search
+
+        return flat(search.begin(options, inputs["seeds"]))
+
+    def advance(inputs: dict[str, Any]) -> dict[str, Any]:
+        from captionzoo.decoding import search
+
+        sides = (search.Hypotheses(inputs[f"{side}_tokens"], inputs[f"{side}_scores"]) for side in ("alive", "ended"))
+        state = search.State(inputs["position"], inputs["latest"], inputs["parents"], *sides)
+        return flat(search.advance(state, inputs["logits"], options, inputs["seeds"]))
+
+    return (
+        Program("the search's start", ["begin", asdict(options)], partial(Network, begin), use_xla=False),
+        Program("the search's step", ["advance", asdict(options)], partial(Network, advance), use_xla=False),
+    )

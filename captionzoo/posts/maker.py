@@ -53,7 +53,6 @@ class PostMaker:
         selective: bool = True,
         *,
         writer: "Writer | None" = None,
-        before_local_model: Callable[[], None] = lambda: None,
     ) -> None:
         if run and (endpoint or model):
             raise UsageError("--run names a writer of its own. Leave out --endpoint and --model, or --run.")
@@ -69,7 +68,6 @@ class PostMaker:
             api_key(endpoint)
         self.run, self.endpoint, self.model, self.examples, self.selective = run, endpoint, model, examples, selective
         self.describer_name = None if callable(describer) or describer is None else str(describer)
-        self.before_local_model = before_local_model
         if writer is not None:
             self.writer = writer
         if callable(describer):
@@ -77,8 +75,6 @@ class PostMaker:
 
     @cached_property
     def writer(self) -> "Writer":
-        if not self.endpoint:
-            self.before_local_model()
         from captionzoo.posts.writers import load_writer
 
         return load_writer(self.run, self.endpoint, self.model, self.examples, self.selective)
@@ -86,8 +82,6 @@ class PostMaker:
     @cached_property
     def describer(self) -> Callable[[Any], str]:
         is_remote = self.describer_name == "endpoint"
-        if not is_remote:
-            self.before_local_model()
         from captionzoo.inference.describers import load_describer
 
         return load_describer(self.describer_name, *((self.endpoint, self.model) if is_remote else ()))

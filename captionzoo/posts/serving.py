@@ -1,9 +1,8 @@
 """A fine-tuned writer as one TensorFlow graph, from briefs as text to their likeliest drafts."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from captionzoo.checkpoints.run_folder import Run
@@ -15,8 +14,6 @@ from captionzoo.exports.in_graph.subwords import subword_tokenizer
 from captionzoo.exports.saved_model import STRINGS, Serving, with_any_batch_size
 from captionzoo.inference.language_model import PROMPT_LENGTHS, open_run
 from captionzoo.zoo.contracts import Tensor
-from captionzoo.zoo.layers import project
-from captionzoo.zoo.lora import whole_change
 
 SEARCH: dict[str, Any] = {"max_length": 160, "no_repeat": 8}
 MAX_CHARACTERS, MAX_TOKENS = 10_000, PROMPT_LENGTHS[-1]
@@ -26,12 +23,12 @@ def serving(run: Run, **search: Any) -> Serving:
     if "seed" in search or search.get("method", "beam") != "beam":
         raise UsageError("An exported writer draws nothing at random. Leave out the options for sampling.")
     options = SearchOptions(**SEARCH | search)
-    checkpoint, tuned, learned = open_run(run)
+    checkpoint, settings, learned = open_run(run)
     tokenizer = subword_tokenizer(checkpoint.subwords)
-    model, frozen = checkpoint.for_writing(tuned, learned, _merged_kernel)
+    model, frozen = checkpoint.merged(settings, learned)
     model.updates_cache_in_place = False
     # As variables, because constants would have to fit into the graph's own file.
-    frozen = {name: each if callable(each) else tf.Variable(each, trainable=False) for name, each in frozen.items()}
+    variables = {name: tf.Variable(np.asarray(each, "float32"), trainable=False) for name, each in frozen.items()}
 
     def padded_prompt(numbered: tuple[Tensor, Tensor]) -> Tensor:
         index, brief = numbered
@@ -45,7 +42,8 @@ def serving(run: Run, **search: Any) -> Serving:
         prompts = prompts[:, : tf.maximum(tf.reduce_max(tf.math.count_nonzero(prompts, 1, dtype=tf.int32)), 1)]
         positions = tf.where(prompts == PAD, 0, tf.range(tf.shape(prompts)[1]))
         inputs = {"prompt": prompts, "prompt_positions": positions}
-        return generate(model, inputs | frozen, options, seeds=tf.zeros_like(prompts[:, 0]))
+        weights = {name: each.value() for name, each in variables.items()}
+        return generate(model, inputs | weights, options, seeds=tf.zeros_like(prompts[:, 0]))
 
     @tf.function(input_signature=[STRINGS], autograph=False)
     def serve(briefs: Tensor) -> dict[str, Tensor]:
@@ -57,12 +55,6 @@ def serving(run: Run, **search: Any) -> Serving:
         return {"drafts": drafts, "scores": scores[:, 0], "ended": ended}
 
     return serve
-
-
-def _merged_kernel(kernel: Tensor, *change: Tensor) -> Callable[[Tensor], Tensor]:
-    """In float32, since products of int8 are fast only under XLA."""
-    merged = tf.transpose(tf.cast(kernel, tf.float32)) + (whole_change(*change) if change else 0)
-    return partial(project, kernel=tf.Variable(merged, trainable=False))
 
 
 def _within(limit: int, unit: str, size: Tensor, checked: Tensor, index: Tensor) -> Tensor:

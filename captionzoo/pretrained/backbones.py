@@ -3,8 +3,7 @@
 import math
 import re
 import string
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,8 +17,9 @@ from tokenizers import Tokenizer
 from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.errors import UsageError, UserError
 from captionzoo.pretrained.convolutional import Inception, ResNet
-from captionzoo.pretrained.frozen import Tensor, in_fixed_batches
+from captionzoo.pretrained.frozen import Tensor
 from captionzoo.pretrained.hub import ModelFiles, find_model, local_revision
+from captionzoo.pretrained.layer_programs import TEXT_BATCH, LayerProgram
 from captionzoo.pretrained.vision_transformers import (
     ACTIVATIONS,
     SiglipPictureTower,
@@ -27,7 +27,7 @@ from captionzoo.pretrained.vision_transformers import (
     VisionTransformer,
     siglip_config,
 )
-from captionzoo.runtime.devices import fastest_precision, on_gpu
+from captionzoo.pretrained.weights import explaining_mismatch
 
 INCEPTION = "inception-v3"
 # Other values change the computation, some of them without changing a weight's name or shape.
@@ -67,10 +67,6 @@ class Backbone(keras.layers.Layer):
         self.averaging = _averaging_matrix(blueprint.patch_side, grid)
         self.built = True
 
-    @property
-    def suits_xla(self) -> bool:
-        return self.network.suits_xla_on_cpu or on_gpu()
-
     def call(self, pictures: Tensor) -> Tensor:
         pooled, patches = self.network((ops.cast(pictures, "float32") - self.mean) / self.deviation)
         return ops.concatenate([pooled[:, None], ops.einsum("cp,npw->ncw", self.averaging, patches)], axis=1)
@@ -97,12 +93,12 @@ def load_text_tower(spec: BackboneSpec, dtype: str | None = None) -> Callable[[S
     if files is None or files.json("config.json").get("model_type") != "siglip":
         raise UserError(f"{spec.name} has no text tower. Use a SigLIP backbone.")
     with explaining_mismatch(spec.name):
-        tower = SiglipTextTower(files, dtype or fastest_precision())
+        length = siglip_config(files, "text")["max_position_embeddings"]
         tokenizer = Tokenizer.from_file(str(files.path("tokenizer.json")))
         padding = files.json("tokenizer_config.json")["pad_token"]
-        tokenizer.enable_padding(length=tower.length, pad_id=tokenizer.token_to_id(padding), pad_token=padding)
-    tokenizer.enable_truncation(tower.length)
-    embed = in_fixed_batches(tower, batch_size=256 if on_gpu() else 16, xla=True)
+        tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id(padding), pad_token=padding)
+    tokenizer.enable_truncation(length)
+    embed = LayerProgram(spec.name, ["texts", spec.revision], partial(SiglipTextTower, files), TEXT_BATCH, dtype)
     # SigLIP learned from text without punctuation, but its tokenizer.json lets < / > through.
     no_punctuation = str.maketrans("", "", string.punctuation)
 
@@ -113,17 +109,6 @@ def load_text_tower(spec: BackboneSpec, dtype: str | None = None) -> Callable[[S
         return embed(np.array([encoding.ids for encoding in encodings], "int32"))
 
     return embed_texts
-
-
-@contextmanager
-def explaining_mismatch(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, ValueError, TypeError) as error:
-        raise UserError(
-            f"The settings and weights of {name} are incomplete or do not fit each other. "
-            "Save or download the model again, or choose another backbone."
-        ) from error
 
 
 def _is_inception(name: str) -> bool:

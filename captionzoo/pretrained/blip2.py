@@ -11,11 +11,10 @@ from safetensors import SafetensorError
 
 from captionzoo.data_pipeline.pictures import load_image
 from captionzoo.errors import UserError
-from captionzoo.pretrained.backbones import explaining_mismatch
-from captionzoo.pretrained.hub import WEIGHTS_FILE, ModelFiles
+from captionzoo.pretrained.hub import ModelFiles
 from captionzoo.pretrained.subwords import read_tokenizer
+from captionzoo.pretrained.weights import explaining_mismatch
 
-SHARD_INDEX = f"{WEIGHTS_FILE}.index.json"
 MAX_TOKENS = 40
 
 
@@ -68,10 +67,4 @@ def _opening(side: str, token: int, length: int) -> dict[str, np.ndarray]:
 
 def _folder_with_weights(files: ModelFiles) -> Path:
     """keras-hub is given a folder, because by name it would fetch the hub's latest revision."""
-    try:
-        files.path(SHARD_INDEX)
-    except UserError:
-        return files.path(WEIGHTS_FILE).parent
-    for shard in sorted(set(files.json(SHARD_INDEX)["weight_map"].values())):
-        files.path(shard)
-    return files.path(SHARD_INDEX).parent
+    return files.weight_files()[0].parent

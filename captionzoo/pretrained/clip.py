@@ -1,6 +1,7 @@
 """CLIP's two towers (Radford et al., 2021). Each gives one vector, in the space that they share."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,18 @@ from keras import ops
 from PIL import Image
 
 from captionzoo.data_pipeline.pictures import load_image
-from captionzoo.pretrained.frozen import Tensor, Weights, in_fixed_batches, renamed
+from captionzoo.pretrained.frozen import Tensor
 from captionzoo.pretrained.hub import ModelFiles
+from captionzoo.pretrained.layer_programs import TEXT_BATCH, LayerProgram
 from captionzoo.pretrained.subwords import read_tokenizer
 from captionzoo.pretrained.vision_transformers import WEIGHT_NAMES, Encoder
-from captionzoo.runtime.devices import on_gpu
+from captionzoo.pretrained.weights import Weights, renamed
 
 # config.json may leave out the settings that equal transformers' defaults.
 _SHARED = {"num_hidden_layers": 12, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5}
 DEFAULTS: dict[str, dict[str, Any]] = {
     "vision": _SHARED | {"num_attention_heads": 12, "image_size": 224},
-    "text": _SHARED | {"num_attention_heads": 8},
+    "text": _SHARED | {"num_attention_heads": 8, "max_position_embeddings": 77},
 }
 PROJECTION_WIDTH = 512
 PADDING = -1
@@ -58,19 +60,22 @@ class ClipTextTower(Encoder):
         return self.linear(ops.sum(hidden * last[..., None], axis=1), "projection")
 
 
-def picture_reader(files: ModelFiles, precision: str) -> Callable[[Sequence[Any]], np.ndarray]:
-    tower = ClipPictureTower(files, precision)
-    embed = in_fixed_batches(tower, 32 if on_gpu() else 4, xla=True)
-    return lambda pictures: embed(np.stack([_middle(picture, tower.size) for picture in pictures]))
+def picture_reader(files: ModelFiles) -> Callable[[Sequence[Any]], np.ndarray]:
+    """From pictures to their vectors."""
+    size = clip_config(files, "vision")["image_size"]
+    embed = LayerProgram(files.name, ["pictures", files.revision], partial(ClipPictureTower, files))
+    return lambda pictures: embed(np.stack([_middle(picture, size) for picture in pictures]))
 
 
-def text_reader(files: ModelFiles, precision: str) -> Callable[[Sequence[str]], np.ndarray]:
-    tower, tokenizer = ClipTextTower(files, precision), read_tokenizer(files)
-    tokenizer.enable_truncation(tower.length)
-    embed = in_fixed_batches(tower, 256 if on_gpu() else 16, xla=True)
+def text_reader(files: ModelFiles) -> Callable[[Sequence[str]], np.ndarray]:
+    """From texts to their vectors."""
+    length = clip_config(files, "text")["max_position_embeddings"]
+    tokenizer = read_tokenizer(files)
+    tokenizer.enable_truncation(length)
+    embed = LayerProgram(files.name, ["texts", files.revision], partial(ClipTextTower, files), TEXT_BATCH)
 
     def embed_texts(texts: Sequence[str]) -> np.ndarray:
-        rows = [each.ids + [PADDING] * (tower.length - len(each.ids)) for each in tokenizer.encode_batch(list(texts))]
+        rows = [each.ids + [PADDING] * (length - len(each.ids)) for each in tokenizer.encode_batch(list(texts))]
         return embed(np.array(rows, "int32"))
 
     return embed_texts

@@ -9,8 +9,9 @@ import numpy as np
 from keras import ops
 
 from captionzoo.errors import UserError
-from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, as_tokens, pad_pictures, renamed
+from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, as_tokens, pad_pictures
 from captionzoo.pretrained.hub import ModelFiles
+from captionzoo.pretrained.weights import renamed
 
 # Both layouts become "stem" or "STAGE.BLOCK.PART", then ".conv" or ".norm". timm counts from 1, transformers from 0.
 WEIGHT_NAMES = {
@@ -31,8 +32,6 @@ BATCH_NORM_EPSILON = 1e-5
 
 
 class ResNet(FrozenNetwork):
-    suits_xla_on_cpu = False
-
     def __init__(self, files: ModelFiles, precision: str) -> None:
         weights = _fold_norms(dict(renamed(files.tensors(), WEIGHT_NAMES)))
         super().__init__(weights.items(), precision)
@@ -73,8 +72,6 @@ def _fold_norms(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 class Inception(keras.layers.Layer):
-    suits_xla_on_cpu = False
-
     def __init__(self, weights_file: str | None, precision: str) -> None:
         """Without a file, Keras downloads its ImageNet weights."""
         super().__init__(dtype="float32", trainable=False)

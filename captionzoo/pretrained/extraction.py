@@ -3,8 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from tqdm import tqdm
@@ -13,14 +12,13 @@ from captionzoo.data_pipeline.batching.augment import augment
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.errors import UserError
-from captionzoo.pretrained.backbones import explaining_mismatch, load_backbone
-from captionzoo.pretrained.frozen import in_fixed_batches
-from captionzoo.runtime.devices import fastest_precision, lane_count, on_gpu
+from captionzoo.pretrained.layer_programs import backbone_program
+from captionzoo.runtime.devices import lane_count, on_gpu
 
 
 class Picture(Protocol):
     @property
-    def path(self) -> Path: ...
+    def path(self) -> Any: ...
 
     @property
     def digest(self) -> str: ...
@@ -34,16 +32,13 @@ def ensure_features(spec: BackboneSpec, pictures: Iterable[Picture], views: int 
     if not missing:
         return store
 
-    backbone = load_backbone(spec, fastest_precision())
-    batch_size = 32 if on_gpu() else 4  # small batches stay in a CPU's cache
-    extract = in_fixed_batches(backbone, batch_size, backbone.suits_xla)
+    extract = backbone_program(spec)
     jobs = [(by_digest[digest], view) for digest, view in missing]
-    at_once = batch_size * lane_count()
+    at_once = 32 if on_gpu() else 8 * lane_count()
     batches = [jobs[start : start + at_once] for start in range(0, len(jobs), at_once)]
     with tqdm(total=len(jobs), desc="Picture features", unit="picture", disable=None) as progress:
         for batch, pixels in zip(batches, _load_ahead(batches, spec.picture_size), strict=True):
-            with explaining_mismatch(spec.name):
-                features = extract(pixels)
+            features = extract(pixels)
             if not (np.abs(features) <= np.finfo(np.float16).max).all():
                 raise UserError(f"{spec.name} gives features that are not finite in float16. Check its weights.")
             store.write([picture.digest for picture, _ in batch], [view for _, view in batch], features)
@@ -60,7 +55,7 @@ def load_view(picture: Picture, view: int, size: int) -> np.ndarray:
         rng = np.random.default_rng([int(picture.digest, 16), view])
         pixels = augment(load_square(picture.path, size * 3 // 2), size, rng, mirror=mirror)
     # Checked after decoding, so that a file replaced in between is caught too.
-    if hashlib.sha256(Path(picture.path).read_bytes()).hexdigest() != picture.digest:
+    if hashlib.sha256(picture.path.read_bytes()).hexdigest() != picture.digest:
         raise UserError(f"{picture.path} has changed since the data was prepared. Prepare the data again.")
     return pixels
 

@@ -1,27 +1,14 @@
 """The base of networks that run straight from a checkpoint's weights and are never trained."""
 
-import math
-import re
-from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from captionzoo.runtime.compiling import compiled
-from captionzoo.runtime.devices import abreast
+from captionzoo.pretrained.weights import Weights
 
 Tensor = Any
-Weights = Iterable[tuple[str, np.ndarray]]  # one at a time, so that loading never holds a second copy of a model
-
-
-def renamed(weights: Weights, rules: Mapping[str, str]) -> Weights:
-    """Applies every rule, in order, to each weight's name."""
-    for name, tensor in weights:
-        for pattern, replacement in rules.items():
-            name = re.sub(pattern, replacement, name)
-        yield name, tensor.astype("float32", copy=False)
 
 
 class FrozenNetwork(keras.layers.Layer):
@@ -29,8 +16,6 @@ class FrozenNetwork(keras.layers.Layer):
 
     Under a mixed `precision` only the kernels and their products are halved; sums and norms stay in float32.
     """
-
-    suits_xla_on_cpu = True
 
     def __init__(self, weights: Weights, precision: str) -> None:
         super().__init__(dtype="float32", trainable=False, autocast=False)
@@ -60,17 +45,6 @@ class FrozenNetwork(keras.layers.Layer):
             pictures = pad_pictures(pictures, padding)
         products = ops.conv(pictures, self.tensors[f"{name}.weight"], stride)
         return ops.cast(products, "float32") + self.tensors[f"{name}.bias"]
-
-
-def in_fixed_batches(network: keras.Layer, batch_size: int, xla: bool) -> Callable[[np.ndarray], np.ndarray]:
-    """Runs any number of inputs through one compiled shape, by filling the last batch with repeats."""
-    program = compiled(network, xla)
-
-    def run(inputs: np.ndarray) -> np.ndarray:
-        batches = np.resize(inputs, (math.ceil(len(inputs) / batch_size), batch_size, *inputs.shape[1:]))
-        return np.concatenate(abreast(program, list(batches)))[: len(inputs)]
-
-    return run
 
 
 def as_tokens(maps: Tensor) -> Tensor:

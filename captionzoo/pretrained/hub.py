@@ -6,23 +6,32 @@ Only JSON and safetensors are read, so nothing in a model can run as code.
 import hashlib
 import json
 import logging
+import re
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (lets NumPy read bfloat16 weights)
 import numpy as np
-from huggingface_hub import errors, hf_hub_download
+from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
 from captionzoo.errors import UserError
 
 log = logging.getLogger(__name__)
 
+_requesting = threading.RLock()
+
 LARGE_DOWNLOAD_BYTES = 10_000_000
 WEIGHTS_FILE = "model.safetensors"
+SHARD_INDEX = f"{WEIGHTS_FILE}.index.json"
 DEFINING_FILES = ("*config.json", "tokenizer.json", "model*.safetensors")  # their hash is a local folder's revision
+
+
+class _NoSuchFile(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,27 @@ class ModelFiles:
 
     def tensors(self, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
         """Yields each weight whose name starts with `prefix`. The others are never read."""
-        path = self.path(WEIGHTS_FILE)
+        for path in self.weight_files():
+            try:
+                with safe_open(path, "numpy") as weights:
+                    for name in weights.offset_keys():
+                        if name.startswith(prefix):
+                            if weights.get_slice(name).get_dtype() == "BF16":
+                                import ml_dtypes  # noqa: F401  (lets NumPy read it, and takes 0.4 seconds)
+                            yield name.removeprefix(prefix), weights.get_tensor(name)
+            except SafetensorError as error:
+                raise _damaged(path, error) from error
+
+    def weight_files(self) -> list[Path]:
+        """One file, or the shards that an index lists."""
+        if not _on_disk(self.name, self.revision, SHARD_INDEX):
+            with suppress(_NoSuchFile):
+                return [self.path(WEIGHTS_FILE)]
         try:
-            with safe_open(path, "numpy") as weights:
-                for name in weights.offset_keys():
-                    if name.startswith(prefix):
-                        yield name.removeprefix(prefix), weights.get_tensor(name)
-        except SafetensorError as error:
-            raise _damaged(path, error) from error
+            shards = set(self.json(SHARD_INDEX).get("weight_map", {}).values())
+        except _NoSuchFile:
+            raise _no_such_file(self.name, WEIGHTS_FILE) from None
+        return [self.path(Path(str(shard)).name) for shard in sorted(shards)]
 
 
 def find_model(name: str, revision: str | None = None) -> ModelFiles:
@@ -88,9 +110,41 @@ def local_revision(place: Path, files: Iterable[Path], expected: str | None = No
     return combined.hexdigest()
 
 
+def _on_disk(name: str, revision: str, filename: str) -> Path | None:
+    """By the documented layout of the hub's cache, since importing its client takes longer than a caption."""
+    if Path(name).is_absolute():
+        path = Path(name, filename)
+    elif re.fullmatch(r"[\w.-]+(/[\w.-]+)?@[0-9a-f]{40}", f"{name}@{revision}"):
+        path = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision, filename)
+    else:
+        return None
+    return path if path.is_file() else None
+
+
+@contextmanager
+def without_telemetry() -> Iterator[None]:
+    """Or a request would also tell the hub what is installed here."""
+    with _requesting:
+        earlier = constants.HF_HUB_DISABLE_TELEMETRY
+        constants.HF_HUB_DISABLE_TELEMETRY = True
+        try:
+            yield
+        finally:
+            constants.HF_HUB_DISABLE_TELEMETRY = earlier
+
+
 def _download(repository: str, revision: str, filename: str) -> Path:
+    if path := _on_disk(repository, revision, filename):
+        return path
+    with without_telemetry():
+        return _request(repository, revision, filename)
+
+
+def _request(repository: str, revision: str, filename: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
     try:
-        if filename.endswith(".safetensors"):  # for a file already here, neither call uses the network
+        if filename.endswith(".safetensors"):
             plan = hf_hub_download(repository, filename, revision=revision, dry_run=True)
             if plan.will_download and plan.file_size and plan.file_size >= LARGE_DOWNLOAD_BYTES:
                 log.info("Downloading %s (%d MB) from the Hugging Face hub, once.", repository, plan.file_size / 1e6)
@@ -123,14 +177,14 @@ def _unfinished(repository: str, filename: str, error: Exception) -> UserError:
     cause = str(error).partition("\n")[0]
     return UserError(
         f"The download of {filename} of {repository} did not finish ({cause}). "
-        "Check the connection and the space in the hub's cache (HF_HOME), and run the command again."
+        "Check the connection and the space in the hub's cache (HF_HOME), and try again."
     )
 
 
 def _no_such_file(name: str, filename: str) -> UserError:
-    return UserError(
+    return _NoSuchFile(
         f"{name} has no {filename}. Save the model and its preprocessor with save_pretrained, "
-        "as a single safetensors file, or choose another model."
+        "in the safetensors format, or choose another model."
     )
 
 

@@ -1,38 +1,40 @@
 """SmolLM2, Flan-T5 and SmolVLM's decoder: their settings and weights under the zoo's names."""
 
-from collections.abc import Callable, Iterator
+import pkgutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from itertools import product
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import tensorflow as tf
 
 from captionzoo.data_pipeline.vocabulary import END
 from captionzoo.errors import UserError
-from captionzoo.pretrained.backbones import explaining_mismatch
 from captionzoo.pretrained.hub import ModelFiles
-from captionzoo.pretrained.int8 import Int8Kernel
 from captionzoo.pretrained.offsets import one_way_buckets, two_way_buckets
 from captionzoo.pretrained.subwords import SHIFT, ChatSubwords, Subwords, T5Subwords
-from captionzoo.zoo.contracts import Batch
-from captionzoo.zoo.flan_t5 import REACH, FlanT5
-from captionzoo.zoo.language_model import LanguageConfig, LanguageModel
-from captionzoo.zoo.layers import MASKED
-from captionzoo.zoo.smollm import SmolLm
+from captionzoo.pretrained.weights import explaining_mismatch
+from captionzoo.runtime.programs import LazyArray
+
+if TYPE_CHECKING:
+    from captionzoo.zoo.language_model import LanguageConfig, LanguageModel
 
 # For each of our weights, the checkpoint's weights that are stacked to make it. {} is the layer.
 Sources = dict[str, list[str]]
-# Takes a kernel and any KernelChange's weights, and returns what multiplies inputs by their sum.
-KernelStore = Callable[..., Any]  # gives a function from a projection's inputs to its outputs
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     files: ModelFiles
 
-    model_class: type[LanguageModel] = LanguageModel
     subwords_class: type[Subwords] = Subwords
+    home: ClassVar[str]  # of its model's class, which is not imported until it is needed
+    has_encoder: ClassVar[bool] = False
+
+    @property
+    def model_class(self) -> "type[LanguageModel]":
+        return pkgutil.resolve_name(self.home)
 
     def shape(self) -> dict[str, Any]:
         """The fields of the model's config that the checkpoint decides."""
@@ -49,35 +51,31 @@ class Checkpoint:
     def subwords(self) -> Subwords:
         return self.subwords_class(self.files)
 
-    def config(self, **settings: Any) -> LanguageConfig:
+    def config(self, **settings: Any) -> "LanguageConfig":
         with explaining_mismatch(self.files.name):
             return self.model_class.Config(**settings | self.shape())
 
-    def weights(self, dtype: str) -> Batch:
+    def weights(self, dtype: str) -> dict[str, Any]:
         """For training, and for checking against other libraries."""
-        return {name: tf.cast(weight, dtype) for name, weight in self._weights()}
+        from keras import ops
 
-    def for_writing(
-        self,
-        tuned: LanguageConfig | None = None,
-        learned: dict[str, np.ndarray] | None = None,
-        store: KernelStore = Int8Kernel.of,
-    ) -> tuple[LanguageModel, Batch]:
-        """A model without variables, and its weights: what a run `learned` is added into the kernels."""
-        config, frozen = replace(tuned or self.config(), tuned_layers=0), {}
-        changes = {name: f"changes.{index}." for index, name in enumerate(tuned.tuned_projections() if tuned else ())}
-        for name, weight in self._weights():
-            if name == "words" or weight.ndim == 1 or name.endswith("offset_bias"):
-                frozen[name] = tf.constant(weight)
-            elif learned and name in changes:
-                parts = (changes[name] + part for part in ("kernel", "narrow.kernel"))
-                frozen[name] = store(weight, *(learned[part] for part in parts if part in learned))
-            else:
-                frozen[name] = store(weight)
-        model = self.model_class(config, dtype="float32")
-        if isinstance(model, SmolLm) and isinstance(frozen["head"], Int8Kernel):
-            model.run_layer = _traced_once(model.run_layer)  # type: ignore[method-assign]
-        return model, frozen
+        return {name: ops.cast(ops.convert_to_tensor(each.read()), dtype) for name, each in self._weights().items()}
+
+    def merged(
+        self, settings: Mapping[str, Any], learned: Mapping[str, np.ndarray]
+    ) -> "tuple[LanguageModel, dict[str, LazyArray]]":
+        """A model without variables, and its weights, with the adapters that a run `learned` added in."""
+        from captionzoo.zoo.lora import adapter_matrix
+
+        def add(weight: LazyArray, adapter: str) -> np.ndarray:
+            matrix = adapter_matrix(learned[f"{adapter}.kernel"], learned.get(f"{adapter}.narrow.kernel"))
+            return np.asarray(weight, "float32") + matrix.T
+
+        config = self.config(**settings)
+        weights = self._weights()
+        for index, name in enumerate(config.tuned_projections() if learned else ()):
+            weights[name] = LazyArray(weights[name].shape, partial(add, weights[name], f"changes.{index}"))
+        return self.model_class(replace(config, tuned_layers=0), dtype="float32"), weights
 
     def adapt(self, name: str, weight: np.ndarray) -> np.ndarray:
         if name not in ("words", "head"):
@@ -85,29 +83,30 @@ class Checkpoint:
         opener, closer = (self.subwords.named(token) - SHIFT for token in (self.subwords.opener, self.subwords.closer))
         return np.concatenate([weight[[closer, opener, closer, closer]], weight])  # PAD, START, END, UNKNOWN
 
-    def _weights(self) -> Iterator[tuple[str, np.ndarray]]:
-        """One at a time, so that loading never holds a second copy of a model."""
-        config = self.config()
-        shapes = config.weight_shapes()
-        sources = {
-            ours.format(layer): [name.format(layer) for name in theirs]
-            for ours, theirs in self.sources().items()
-            for layer in range(config.depth)
-        }
-        with explaining_mismatch(self.files.name):
-            for ours, theirs in sources.items():
+    def _weights(self) -> dict[str, LazyArray]:
+        from captionzoo.zoo.layers import MASKED
+
+        def read(ours: str, theirs: list[str]) -> np.ndarray:
+            with explaining_mismatch(self.files.name):
                 weight = self.adapt(ours, np.concatenate([dict(self.files.tensors(name))[""] for name in theirs]))
                 if weight.shape != shapes[ours]:
                     raise ValueError(f"{ours} has another shape than the settings give")
-                yield ours, weight
+            return weight
+
+        config = self.config()
+        shapes = config.weight_shapes()
         bias = np.full(config.vocabulary_size, MASKED, "float32")
         bias[[END, *self.subwords.ordinary()]] = 0
-        yield "head.bias", bias
+        weights = {"head.bias": LazyArray(bias.shape, bias.copy)}
+        for (pattern, sources), layer in product(self.sources().items(), range(config.depth)):
+            name = pattern.format(layer)
+            weights[name] = LazyArray(shapes[name], partial(read, name, [each.format(layer) for each in sources]))
+        return weights
 
 
 @dataclass(frozen=True)
 class LlamaCheckpoint(Checkpoint):
-    model_class: type[LanguageModel] = SmolLm
+    home = "captionzoo.zoo.smollm:SmolLm"
     subwords_class: type[Subwords] = ChatSubwords
     prefix: str = "model"
 
@@ -146,7 +145,8 @@ class LlamaCheckpoint(Checkpoint):
 
 @dataclass(frozen=True)
 class T5Checkpoint(Checkpoint):
-    model_class: type[LanguageModel] = FlanT5
+    home = "captionzoo.zoo.flan_t5:FlanT5"
+    has_encoder = True
     subwords_class: type[Subwords] = T5Subwords
 
     def shape(self) -> dict[str, Any]:
@@ -190,25 +190,14 @@ class T5Checkpoint(Checkpoint):
         return sources
 
     def adapt(self, name: str, weight: np.ndarray) -> np.ndarray:
+        from captionzoo.zoo.flan_t5 import REACH
+
         offsets = np.arange(-REACH, REACH + 1)
         if name == "encoder.offset_bias":
             return weight.T[:, two_way_buckets(offsets)]
         if name == "decoder.offset_bias":
             return weight.T[:, one_way_buckets(np.maximum(-offsets, 0))]
         return super().adapt(name, weight)
-
-
-def _traced_once(run_layer: Callable[..., Any]) -> Callable[..., Any]:
-    """Layers differ only in their weights. Tracing and lowering each would take seconds at every start."""
-    once = tf.function(autograph=False, experimental_attributes={"_noinline": True})
-    shared = once(lambda weights, *rest: run_layer(weights, "", *rest))
-
-    def call(frozen: Batch, layer: str, *rest: Any) -> Any:
-        return shared(
-            {name.removeprefix(layer): frozen[name] for name in frozen if name.startswith(f"{layer}.")}, *rest
-        )
-
-    return call
 
 
 def open_checkpoint(files: ModelFiles) -> Checkpoint:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from captionzoo.zoo.flan_t5 import REACH
-
 BUCKETS = 32
+MAX_DISTANCE = 128  # keys further away share one bucket
 
 
 def one_way_buckets(distances: np.ndarray, count: int = BUCKETS) -> np.ndarray:
     """Half the buckets hold one distance each, and the rest grow logarithmically."""
     exact = count // 2
-    far = exact + (exact * np.log2(np.maximum(distances, exact) / exact) / np.log2(REACH / exact)).astype(int)
+    far = exact + (exact * np.log2(np.maximum(distances, exact) / exact) / np.log2(MAX_DISTANCE / exact)).astype(int)
     return np.where(distances < exact, distances, np.minimum(far, count - 1))
 
 

@@ -9,11 +9,10 @@ import numpy as np
 from tokenizers import Tokenizer, models
 
 from captionzoo.errors import UsageError, UserError
-from captionzoo.pretrained.backbones import explaining_mismatch
-from captionzoo.pretrained.frozen import renamed
 from captionzoo.pretrained.hub import ModelFiles
 from captionzoo.pretrained.offsets import two_way_buckets
 from captionzoo.pretrained.subwords import read_tokenizer
+from captionzoo.pretrained.weights import explaining_mismatch, renamed
 
 if TYPE_CHECKING:
     from captionzoo.zoo.text_encoder import EncoderConfig

@@ -13,10 +13,10 @@ from tqdm import tqdm
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.errors import UserError
 from captionzoo.pretrained import clip
-from captionzoo.pretrained.backbones import explaining_mismatch, load_text_tower, resolve_backbone
+from captionzoo.pretrained.backbones import load_text_tower, resolve_backbone
 from captionzoo.pretrained.extraction import Picture, ensure_features
 from captionzoo.pretrained.hub import ModelFiles
-from captionzoo.runtime.devices import fastest_precision
+from captionzoo.pretrained.weights import explaining_mismatch
 
 PICTURE, TEXT = 0, 1  # as views in a store of single vectors
 CHUNK = 256  # inputs stored at a time
@@ -54,11 +54,11 @@ class Towers:
 
     @cached_property
     def _picture_reader(self) -> Reader:
-        return clip.picture_reader(self.files, fastest_precision())
+        return clip.picture_reader(self.files)
 
     @cached_property
     def _text_reader(self) -> Reader:
-        return clip.text_reader(self.files, fastest_precision()) if self.is_clip else load_text_tower(self.spec)
+        return clip.text_reader(self.files) if self.is_clip else load_text_tower(self.spec)
 
     def _kept(self, digests: list[str], inputs: Sequence[Any], view: int, reader: Callable[[], Reader]) -> np.ndarray:
         store, by_digest = FeatureStore(replace(self.spec, grid=0)), dict(zip(digests, inputs, strict=True))

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, Weights, as_tokens, renamed
+from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, as_tokens
 from captionzoo.pretrained.hub import ModelFiles
+from captionzoo.pretrained.weights import Weights, renamed
+from captionzoo.zoo.layers import as_mask, attend, normalize, split_heads
 
 # From the names of ViT and DINOv2 to those of SigLIP, which the code below uses.
 WEIGHT_NAMES = {
@@ -39,6 +41,7 @@ SIGLIP_DEFAULTS = {
     "layer_norm_eps": 1e-6,
     "image_size": 224,
     "patch_size": 16,
+    "max_position_embeddings": 64,
 }
 
 
@@ -74,28 +77,19 @@ class Encoder(FrozenNetwork):
         return as_tokens(self.convolve(pictures, name, stride=self.tensors[f"{name}.weight"].shape[0]))
 
     def normalize(self, tokens: Tensor, name: str) -> Tensor:
-        centred = tokens - ops.mean(tokens, -1, keepdims=True)
-        normed = centred * ops.rsqrt(ops.mean(ops.square(centred), -1, keepdims=True) + self.epsilon)
-        return normed * self.tensors[f"{name}.weight"] + self.tensors[f"{name}.bias"]
+        return normalize(tokens, self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"], self.epsilon)
 
     def scale(self, update: Tensor, name: str) -> Tensor:
         """Only DINOv2 scales what a block adds."""
         return update * self.tensors[f"{name}.lambda1"] if f"{name}.lambda1" in self.tensors else update
 
     def attend(self, queries: Tensor, context: Tensor, name: str) -> Tensor:
-        _, length, width = queries.shape
-        head_width = width // self.heads
+        def heads(tokens: Tensor, projection: str) -> Tensor:
+            return split_heads(ops.cast(self.linear(tokens, f"{name}.{projection}"), self.product_dtype), self.heads)
 
-        def per_head(tokens: Tensor, projection: str) -> Tensor:
-            projected = ops.cast(self.linear(tokens, f"{name}.{projection}"), self.product_dtype)
-            return ops.transpose(ops.reshape(projected, (-1, tokens.shape[1], self.heads, head_width)), (0, 2, 1, 3))
-
-        scores = ops.matmul(per_head(queries, "q_proj"), ops.swapaxes(per_head(context, "k_proj"), 2, 3))
-        if self.causal:
-            scores = ops.where(np.tri(length, dtype=bool), scores, -np.inf)
-        shares = ops.softmax(ops.cast(scores, "float32") / math.sqrt(head_width))
-        mixed = ops.matmul(ops.cast(shares, self.product_dtype), per_head(context, "v_proj"))
-        return self.linear(ops.reshape(ops.swapaxes(mixed, 1, 2), (-1, length, width)), f"{name}.out_proj")
+        mask = as_mask(np.tri(queries.shape[1], dtype=bool)) if self.causal else None
+        mixed = attend(heads(queries, "q_proj"), heads(context, "k_proj"), heads(context, "v_proj"), mask)
+        return self.linear(mixed, f"{name}.out_proj")
 
     def feed_forward(self, tokens: Tensor, name: str) -> Tensor:
         return self.linear(self.activation(self.linear(tokens, f"{name}.fc1")), f"{name}.fc2")

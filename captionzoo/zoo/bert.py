@@ -1,16 +1,17 @@
-"""A BERT-family encoder, fine-tuned by learning a change to each of its projections."""
+"""A BERT-family encoder, fine-tuned with an adapter on each of its projections."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import keras
+import numpy as np
 
 from captionzoo.zoo.classifier import mean_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.lora import KernelChange, whole_change
+from captionzoo.zoo.lora import LoRA
 from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
 
-ABSORBED = "changes_absorbed"  # a key that marks weights which hold the changes already
+MERGED = "adapters_merged"  # a key that marks weights which hold the adapters already
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,14 @@ class Bert(EncoderClassifier):
 
     def __init__(self, config: BertConfig, **layer_options: Any) -> None:
         super().__init__(config, [], **layer_options)
-        self.changes = [KernelChange(*shape, config.rank) for shape in config.projections().values()]
+        self.changes = [LoRA(*shape, config.rank) for shape in config.projections().values()]
 
-    def absorb_changes(self, pretrained: Batch) -> Batch:
-        for name, change in zip(self.config.projections(), self.changes, strict=True):
-            pretrained[f"{name}.weight"] += whole_change(change.kernel, change.narrow and change.narrow.kernel)
-        return pretrained | {ABSORBED: keras.ops.zeros(())}
+    def merge_adapters(self, pretrained: Batch) -> Batch:
+        for name, adapter in zip(self.config.projections(), self.changes, strict=True):
+            pretrained[f"{name}.weight"] = pretrained[f"{name}.weight"] + adapter.matrix()
+        return pretrained | {MERGED: np.zeros((), "float32")}
 
     def summarize(self, batch: Batch) -> Tensor:
-        changes = dict(zip(self.config.projections(), self.changes, strict=True))
-        layers = encode(self.config, batch, None if ABSORBED in batch else lambda name, x: changes[name](x))
+        adapters = dict(zip(self.config.projections(), self.changes, strict=True))
+        layers = encode(self.config, batch, None if MERGED in batch else lambda name, inputs: adapters[name](inputs))
         return mean_pool(layers[-1], real_tokens(batch))

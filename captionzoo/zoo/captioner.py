@@ -122,10 +122,6 @@ class Captioner(Generator):
     def logits(self, hidden: Tensor, shortlist: Tensor | None = None) -> Tensor:
         return self.words.logits(self.final_norm(hidden), shortlist)
 
-    def next_logits(self, hidden: Tensor) -> Tensor:
-        """`logits`, for `step`."""
-        return self.words.next_logits(self.final_norm(hidden))
-
     def score(self, memory: Any, tokens: Tensor, positions: Tensor) -> Tensor:
         return self.logits(self.decode(memory, tokens, positions))
 

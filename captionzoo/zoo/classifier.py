@@ -45,8 +45,8 @@ class Classifier(ZooModel):
         """Returns one vector for each text."""
         raise NotImplementedError
 
-    def absorb_changes(self, pretrained: Batch) -> Batch:
-        """For a model that has finished learning: the weights to hand it from now on, with any changes added in."""
+    def merge_adapters(self, pretrained: Batch) -> Batch:
+        """For a model that has finished learning: the weights to hand it from now on, with any adapters added in."""
         return pretrained
 
     def call(self, batch: Batch, training: bool = False) -> Tensor:

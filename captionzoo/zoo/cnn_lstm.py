@@ -64,7 +64,7 @@ class CnnLstm(Captioner):
     def step(self, context: Any, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:
         positions = ops.broadcast_to(position, ops.shape(tokens))
         cache = self.lstm.cell(self._cell_inputs(context, tokens, positions), cache)
-        return self.next_logits(self._look(context, cache[0])), cache
+        return self.logits(self._look(context, cache[0])), cache
 
     def _cell_inputs(self, memory: dict[str, Any], tokens: Tensor, positions: Tensor) -> Tensor:
         gates = self.word_gates(self.word_norm(self.words(tokens))) + memory["gates"]

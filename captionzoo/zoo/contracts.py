@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import keras
 from keras.src.backend.common import global_state
@@ -11,10 +11,6 @@ from keras.src.layers.layer import CallContext
 
 Tensor = Any
 Batch = dict[str, Tensor]
-
-# The search reads logits in groups. A `step` may fill up the last one, which spares the search a copy.
-GROUP = 64
-NO_SUCH_TOKEN = -4e9  # below even a banned token's logit
 
 
 class ZooModel(keras.Model):
@@ -69,13 +65,6 @@ class ZooModel(keras.Model):
 
     def get_build_config(self) -> None:
         """`from_config` has built the model already."""
-
-
-class BeamLog(NamedTuple):
-    """A cache that is only added to. When beams change places, the search moves `writers` and not the entries."""
-
-    entries: Any  # per input
-    writers: Tensor  # [inputs, beams, length]: which beam wrote each entry of this beam's past
 
 
 class Generator(ZooModel):

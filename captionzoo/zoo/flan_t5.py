@@ -8,15 +8,8 @@ import keras
 from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.language_model import (
-    LanguageConfig,
-    LanguageModel,
-    Prompt,
-    Seen,
-    as_bias,
-    belong_together,
-    offsets_and_earlier,
-)
+from captionzoo.zoo.language_model import LanguageConfig, LanguageModel, Prompt, Seen, belong_together, of_layer
+from captionzoo.zoo.layers import as_mask
 from captionzoo.zoo.presets import writer_presets
 
 REACH = 128  # tokens further apart than this share one bias
@@ -45,41 +38,47 @@ class FlanT5(LanguageModel):
     presets: ClassVar = writer_presets(*(f"google/flan-t5-{size}" for size in ("small", "base", "large")))
 
     def encode(self, inputs: Batch) -> Prompt:
-        positions, layers = inputs["prompt_positions"], range(self.config.depth)
-        offsets, _ = offsets_and_earlier(positions, None)
-        bias = _bias(inputs["encoder.offset_bias"], offsets, belong_together(positions, positions))
-        hidden = self.embed(inputs, inputs["prompt"][:, None])
-        for layer in layers:
-            hidden, _ = self._attend_within(inputs, f"encoder.{layer}", hidden, bias, None, positions)
+        positions = inputs["prompt_positions"]
+        mask = as_mask(belong_together(positions, positions))
+        mask = mask[:, None] + _offset_bias(inputs["encoder.offset_bias"], positions, [positions])
+        hidden = self.embed(inputs, inputs["prompt"])
+        for layer in range(self.config.depth):
+            hidden, _ = self._attend_within(inputs, f"encoder.{layer}", hidden, mask, [])
             hidden = self.feed_forward(inputs, f"encoder.{layer}", hidden, _gelu)
         memory = self.normalize(hidden, inputs["memory.norm"])
-        keys_values = [self.heads(inputs, f"across.{layer}.key_value", memory)[:, 0] for layer in layers]
-        return Prompt(inputs, [ops.cast(each, self.compute_dtype) for each in keys_values], positions)
+        keys_values = []
+        for layer in range(self.config.depth):
+            heads = self.heads(inputs, f"across.{layer}.key_value", memory)
+            keys_values += ops.split(ops.cast(heads, self.compute_dtype), 2, axis=1)
+        return Prompt(inputs, keys_values, positions)
 
-    def continue_text(
-        self, prompt: Prompt, tokens: Tensor, positions: Tensor, cache: list[Tensor] | None = None
+    def read(
+        self, frozen: Batch, tokens: Tensor, places: Tensor, mask: Tensor, prompt: Seen | None, past: Seen | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        frozen, new_cache = prompt.frozen, []
-        bias = _bias(frozen["decoder.offset_bias"], *offsets_and_earlier(positions, cache))
-        prompt_bias = as_bias(belong_together(positions, prompt.positions))
+        assert prompt
+        seen = [past] if past else []
+        mask = ops.concatenate([*(each.mask for each in seen), mask], axis=-1)[:, None]
+        mask += _offset_bias(frozen["decoder.offset_bias"], places, [*(each.places for each in seen), places])
         hidden = self.embed(frozen, tokens)
-        for layer, keys_values in enumerate(prompt.keys_values):
-            earlier = cache[layer] if cache else None
-            hidden, own = self._attend_within(frozen, f"decoder.{layer}", hidden, bias, earlier, positions)
-            mixed = self.attend(self.heads(frozen, f"across.{layer}.query", hidden), Seen(keys_values, prompt_bias))
-            hidden += self.linear(frozen, f"across.{layer}.mix", mixed)
+        newest: list[Tensor] = []
+        for layer in range(self.config.depth):
+            hidden, own = self._attend_within(frozen, f"decoder.{layer}", hidden, mask, of_layer(seen, layer))
+            queries = self.heads(frozen, f"across.{layer}.query", hidden)
+            hidden += self.mix(frozen, f"across.{layer}", queries, of_layer([prompt], layer), prompt.mask[:, None], 1.0)
             hidden = self.feed_forward(frozen, f"decoder.{layer}", hidden, _gelu)
-            new_cache.append(own)
-        return hidden, new_cache
+            newest += own
+        return hidden, newest
 
     def _attend_within(
-        self, frozen: Batch, layer: str, hidden: Tensor, bias: Tensor, cache: Tensor | None, positions: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        queries, newest = ops.split(self.heads(frozen, f"{layer}.attend", hidden), [self.config.heads], axis=2)
-        own = self.remember(newest, cache, positions)
-        return hidden + self.linear(frozen, f"{layer}.mix", self.attend(queries, Seen(own, bias))), own
+        self, frozen: Batch, layer: str, hidden: Tensor, mask: Tensor, past: list[list[Tensor]]
+    ) -> tuple[Tensor, list[Tensor]]:
+        heads = ops.cast(self.heads(frozen, f"{layer}.attend", hidden), self.compute_dtype)
+        queries, *own = ops.split(heads, 3, axis=1)
+        return hidden + self.mix(frozen, layer, queries, [*past, own], mask, 1.0), own
 
 
-def _bias(by_offset: Tensor, offsets: Tensor, visible: Tensor) -> Tensor:
+def _offset_bias(by_offset: Tensor, places: Tensor, key_places: list[Tensor]) -> Tensor:
+    """[rows, heads, queries, keys]"""
+    offsets = ops.concatenate([each[:, None] - places[..., None] for each in key_places], axis=-1)
     learned = ops.take(ops.cast(by_offset, "float32"), ops.clip(offsets, -REACH, REACH) + REACH, axis=1)
-    return learned[:, None] + as_bias(visible)
+    return ops.swapaxes(learned, 0, 1)

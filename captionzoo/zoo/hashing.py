@@ -18,4 +18,5 @@ def as_uniform(bits: Tensor) -> Tensor:
 
 
 def _shift_right(bits: Tensor, places: int) -> Tensor:
-    return ops.bitwise_and(ops.right_shift(bits, places), 2 ** (32 - places) - 1)
+    """Shifts zeros in. LiteRT has no bitwise and."""
+    return ops.right_shift(bits, places) - ops.right_shift(bits, 31) * 2 ** (32 - places)

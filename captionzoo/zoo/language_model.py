@@ -1,6 +1,6 @@
 """What the pretrained writers share. As with BERT, their weights arrive beside each batch and are never trained.
 
-Hidden vectors are float32 [rows, beams, length, width]. A prompt has one beam, and so has a text in training.
+Hidden vectors are float32 [rows, length, width]. In a search, the beams stand where a text's tokens do in training.
 """
 
 from dataclasses import dataclass
@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from keras import ops
 
+from captionzoo.zoo.beam_log import BeamLog, empty_log, seeing_own_slot
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
-from captionzoo.zoo.layers import MASKED, project, write_at
-from captionzoo.zoo.lora import KernelChange
+from captionzoo.zoo.layers import as_mask, attend, project, split_heads, visible_within_text, write_at
+from captionzoo.zoo.lora import LoRA
 
 
 @dataclass(frozen=True)
 class LanguageConfig:
     backbone: str = ""  # a hub name or folder
-    rank: int = 8  # 0 changes whole kernels, and wants a tenth of the learning rate
+    rank: int = 8  # 0 tunes whole kernels, and wants a tenth of the learning rate
     tuned_layers: int = 99  # counted from the last; the others need no gradients
     max_tokens: int = 192  # of a prompt, and of a text
     # Set from the backbone.
@@ -57,10 +58,11 @@ class LanguageConfig:
 
 
 class Seen(NamedTuple):
-    """Something to attend to."""
+    """Tokens that have been read, as those being read now may attend to them."""
 
-    keys_values: Tensor  # [rows, beams, 2 * key_heads, length, head_width]; a prompt's has no axis of beams
-    bias: Tensor  # broadcasts to [rows, beams, key_heads, group, queries, length]
+    keys_values: list[Tensor]  # two for each layer: [rows, key_heads, length, head_width]
+    places: Tensor  # [rows, length]
+    mask: Tensor  # [rows, tokens being read, length]
 
 
 class Prompt(NamedTuple):
@@ -70,6 +72,9 @@ class Prompt(NamedTuple):
     keys_values: list[Tensor]
     positions: Tensor
 
+    def seen_from(self, positions: Tensor) -> Seen:
+        return Seen(self.keys_values, self.positions, as_mask(belong_together(positions, self.positions)))
+
 
 class LanguageModel(Generator):
     """Its inputs are `prompt` and `prompt_positions`. A row may hold several prompts: the nth text sees the nth."""
@@ -77,30 +82,37 @@ class LanguageModel(Generator):
     def __init__(self, config: LanguageConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
         tuned = config.tuned_projections()
-        self.changes = [KernelChange(inputs, outputs, config.rank) for outputs, inputs in tuned.values()]
-        self.change_index = {name: index for index, name in enumerate(tuned)}
+        self.changes = [LoRA(inputs, outputs, config.rank) for outputs, inputs in tuned.values()]
+        self.adapter_index = {name: index for index, name in enumerate(tuned)}
 
     @classmethod
     def create(cls, config: Any, precision: str = "float32") -> Self:
         return super().create(config, safe_precision(precision))
 
-    def continue_text(
-        self, prompt: Prompt, tokens: Tensor, positions: Tensor, cache: list[Tensor] | None = None
+    def read(
+        self, frozen: Batch, tokens: Tensor, places: Tensor, mask: Tensor, prompt: Seen | None, past: Seen | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """Takes tokens [rows, beams, length] at positions [rows, length]; returns hidden vectors and the new cache."""
+        """Takes tokens [rows, length] with a `mask` among them; returns hidden vectors, and their keys and values."""
         raise NotImplementedError
 
     def score(self, memory: Prompt, tokens: Tensor, positions: Tensor) -> Tensor:
-        hidden, _ = self.continue_text(memory, tokens[:, None], positions)
-        return self.logits(memory.frozen, hidden)[:, 0]
+        mask = as_mask(visible_within_text(positions))
+        hidden, _ = self.read(memory.frozen, tokens, positions, mask, memory.seen_from(positions))
+        return self.logits(memory.frozen, hidden)
 
-    def prefill(self, memory: Prompt, beams: int, length: int) -> tuple[Any, Any]:
-        rows, heads, _, head_width = ops.shape(memory.keys_values[0])
-        return memory, [ops.zeros((rows, beams, heads, length, head_width), self.compute_dtype)] * self.config.depth
+    def prefill(self, memory: Prompt, beams: int, length: int) -> tuple[Any, BeamLog]:
+        return memory, empty_log(memory.keys_values, beams, length)
 
-    def step(self, context: Prompt, cache: Any, tokens: Tensor, position: Tensor) -> tuple[Tensor, Any]:
-        hidden, cache = self.continue_text(context, tokens[..., None], ops.reshape(position, (1, 1)), cache)
-        return self.logits(context.frozen, hidden)[:, :, 0], cache
+    def step(self, context: Prompt, cache: BeamLog, tokens: Tensor, position: Tensor) -> tuple[Tensor, BeamLog]:
+        _, beams, slots = cache.mask.shape
+        starts = ops.zeros_like(tokens)
+        past = Seen(cache.entries, ops.arange(slots)[None] // beams, cache.mask)
+        alone = as_mask(ops.arange(beams) == ops.arange(beams)[:, None]) + ops.cast(starts[..., None], "float32")
+        prompt = context.seen_from(starts + 1)  # every beam is of the first pair
+        hidden, newest = self.read(context.frozen, tokens, starts + position, alone, prompt, past)
+        pairs = zip(cache.entries, newest, strict=True)
+        entries = [write_at(old, new, position, self.updates_cache_in_place) for old, new in pairs]
+        return self.logits(context.frozen, hidden), BeamLog(entries, seeing_own_slot(cache, position))
 
     def example_batch(self) -> Batch:
         shapes, text = self.config.weight_shapes(), np.zeros((1, 2), "int32")
@@ -121,52 +133,39 @@ class LanguageModel(Generator):
     def linear(self, frozen: Batch, name: str, inputs: Tensor) -> Tensor:
         if f"{name}.norm" in frozen:
             inputs = self.normalize(inputs, frozen[f"{name}.norm"])
-        if callable(frozen[name]):  # a kernel that is stored in its own way, with any change added in
-            return frozen[name](inputs)
         inputs = ops.cast(inputs, self.compute_dtype)
         outputs = ops.cast(project(inputs, ops.transpose(frozen[name])), "float32")
-        if name in self.change_index:
-            outputs += ops.cast(self.changes[self.change_index[name]](inputs), "float32")
+        if name in self.adapter_index:
+            outputs += ops.cast(self.changes[self.adapter_index[name]](inputs), "float32")
         return outputs
 
     def heads(self, frozen: Batch, name: str, hidden: Tensor) -> Tensor:
-        """A projection as [rows, beams, heads, length, head_width]."""
-        projected, head_width = self.linear(frozen, name, hidden), self.config.head_width
-        split = ops.reshape(projected, (*ops.shape(hidden)[:3], projected.shape[-1] // head_width, head_width))
-        return ops.swapaxes(split, 2, 3)
+        """A projection as [rows, heads, length, head_width]."""
+        projected = self.linear(frozen, name, hidden)
+        return split_heads(projected, projected.shape[-1] // self.config.head_width)
 
     def feed_forward(self, frozen: Batch, layer: str, hidden: Tensor, activation: Any) -> Tensor:
         gates, values = ops.split(self.linear(frozen, f"{layer}.expand", hidden), 2, axis=-1)
         return hidden + self.linear(frozen, f"{layer}.shrink", activation(gates) * values)
 
-    def remember(self, newest: Tensor, cache: Tensor | None, positions: Tensor) -> Tensor:
-        """A text's keys and values so far."""
-        newest = ops.cast(newest, self.compute_dtype)
-        if cache is None:
-            return newest
-        return write_at(cache, newest, 3, positions[0, 0], self.updates_cache_in_place)
+    def mix(
+        self,
+        frozen: Batch,
+        name: str,
+        queries: Tensor,
+        keys_values: list[list[Tensor]],
+        mask: Tensor,
+        scale: float | None = None,
+    ) -> Tensor:
+        """Attends to several keys and values at once, which `mask` covers end to end, and projects the result."""
+        keys, values = (ops.concatenate(list(parts), axis=2) for parts in zip(*keys_values, strict=True))
+        mixed = attend(ops.cast(queries, self.compute_dtype), keys, values, mask, scale)
+        return self.linear(frozen, f"{name}.mix", mixed)
 
-    def attend(self, queries: Tensor, *seen: Seen) -> Tensor:
-        """One softmax over everything seen. Takes split heads and returns them joined."""
-        rows, beams, heads, length, head_width = ops.shape(queries)
-        key_heads = self.config.key_heads
-        grouped = ops.reshape(queries, (rows, beams, key_heads, heads // key_heads, length, head_width))
-        grouped = ops.cast(grouped, self.compute_dtype)
-        scores, values = [], []
-        for keys_values, bias in seen:
-            keys, their_values = ops.split(keys_values, 2, axis=-3)
-            axes = "rbktd" if len(keys.shape) == 5 else "rktd"
-            scores.append(ops.cast(ops.einsum(f"rbkgqd,{axes}->rbkgqt", grouped, keys), "float32") + bias)
-            values.append((axes, their_values))
-        joined = ops.concatenate(scores, axis=-1)
-        shares = ops.softmax(ops.reshape(joined, (-1, ops.shape(joined)[-1])))  # TensorFlow's takes five axes at most
-        shares = ops.cast(ops.reshape(shares, ops.shape(joined)), self.compute_dtype)
-        mixed, start = [], 0
-        for axes, each in values:
-            end = start + ops.shape(each)[-2]
-            mixed.append(ops.einsum(f"rbkgqt,{axes}->rbqkgd", shares[..., start:end], each))
-            start = end
-        return ops.reshape(ops.cast(sum(mixed[1:], mixed[0]), "float32"), (rows, beams, length, heads * head_width))
+
+def of_layer(seen: list[Seen], layer: int) -> list[list[Tensor]]:
+    """The keys and values that one layer has of each."""
+    return [each.keys_values[2 * layer : 2 * layer + 2] for each in seen]
 
 
 def safe_precision(precision: str) -> str:
@@ -181,14 +180,3 @@ def belong_together(positions: Tensor, other_positions: Tensor) -> Tensor:
         return ops.maximum(ops.cumsum(ops.cast(each == 0, "int32"), axis=1), 1)
 
     return pair_numbers(positions)[:, :, None] == pair_numbers(other_positions)[:, None]
-
-
-def offsets_and_earlier(positions: Tensor, cache: list[Tensor] | None) -> tuple[Tensor, Tensor]:
-    """How far each key lies from each query [queries, keys], and if it is an earlier token of the same text."""
-    keys = ops.arange(ops.shape(positions)[1] if cache is None else cache[0].shape[3], dtype="int32")
-    offsets = keys - (keys[:, None] if cache is None else positions)
-    return offsets, (offsets <= 0) & (-offsets <= positions[:, :, None])
-
-
-def as_bias(visible: Tensor) -> Tensor:
-    return ops.where(visible, 0.0, MASKED)[:, None, None, None]

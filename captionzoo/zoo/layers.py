@@ -5,14 +5,12 @@ from itertools import zip_longest
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
-from captionzoo.zoo.contracts import GROUP, NO_SUCH_TOKEN, Tensor
+from captionzoo.zoo.contracts import Tensor
 from captionzoo.zoo.hashing import as_uniform, scramble
 
 MASKED = -3e4  # far below any score, and still finite in float16
-FEW_BEAMS = 12  # up to here, attending to every beam's entries through a mask is faster than gathering one's own
 
 
 def small_normal() -> keras.initializers.Initializer:
@@ -23,10 +21,14 @@ class LayerNormalization(keras.layers.LayerNormalization):
     """Keras's, in half the kernels."""
 
     def call(self, inputs: Tensor) -> Tensor:
-        wide = ops.cast(inputs, "float32")
-        centred = wide - ops.mean(wide, axis=-1, keepdims=True)
-        normed = centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + self.epsilon)
-        return ops.cast(normed * self.gamma + self.beta, self.compute_dtype)
+        return ops.cast(normalize(inputs, self.gamma, self.beta, self.epsilon), self.compute_dtype)
+
+
+def normalize(inputs: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
+    """Layer normalization, in float32."""
+    wide = ops.cast(inputs, "float32")
+    centred = wide - ops.mean(wide, axis=-1, keepdims=True)
+    return centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + epsilon) * scale + shift
 
 
 def layer_norm() -> keras.Layer:
@@ -46,14 +48,13 @@ class Dropout(keras.layers.Dropout):
         return inputs * ops.cast(ops.reshape(draws >= self.rate, shape), inputs.dtype) / (1 - self.rate)
 
 
-def write_at(cache: Tensor, newest: Tensor, axis: int, position: Tensor, in_place: bool) -> Tensor:
-    """Along `axis`, the cache is a row of blocks of `newest`'s size. This replaces the one at `position`."""
-    axes, size = range(len(cache.shape)), newest.shape[axis]
+def write_at(entries: Tensor, newest: Tensor, position: Tensor, in_place: bool) -> Tensor:
+    """Entries [inputs, heads, slots, head_width] are a row of blocks of `newest`'s size. Replaces one of them."""
+    size = newest.shape[2]
     if in_place:
-        return ops.slice_update(cache, ops.stack([position * size if each == axis else 0 for each in axes]), newest)
-    here = ops.reshape(ops.arange(cache.shape[axis]) // size == position, [-1 if each == axis else 1 for each in axes])
-    repeats = [cache.shape[axis] // size if each == axis else 1 for each in axes]
-    return ops.where(here, newest if size == 1 else ops.tile(newest, repeats), cache)
+        return ops.slice_update(entries, ops.stack([0, 0, position * size, 0]), newest)
+    here = ops.arange(entries.shape[2])[:, None] // size == position
+    return ops.where(here, ops.tile(newest, (1, 1, entries.shape[2] // size, 1)), entries)
 
 
 def take_rows(rows: Tensor, chosen: Tensor) -> Tensor:
@@ -89,16 +90,7 @@ class TiedEmbedding(keras.Layer):
     def __init__(self, vocabulary_size: int, width: int) -> None:
         super().__init__()
         self.table = self.add_weight((vocabulary_size, width), small_normal(), name="table", autocast=False)
-        self.frozen: Tensor | None = None
         self.built = True
-
-    def freeze(self) -> None:
-        """For a table that will not change again. A transposed copy, in whole groups, decodes twice as fast."""
-        words, width = self.table.shape
-        kernel = np.zeros((width + 1, words + -words % GROUP), "float32")
-        kernel[:width, :words] = self.table.numpy().T
-        kernel[width, words:] = NO_SUCH_TOKEN  # a bias; added apart, it would cost another pass over the logits
-        self.frozen = ops.convert_to_tensor(kernel)
 
     def call(self, tokens: Tensor) -> Tensor:
         return ops.cast(ops.take(self.table, tokens, axis=0), self.compute_dtype)
@@ -107,11 +99,6 @@ class TiedEmbedding(keras.Layer):
         rows = ops.cast(self.table, self.compute_dtype) if shortlist is None else self(shortlist)
         return project(hidden, ops.transpose(rows))
 
-    def next_logits(self, hidden: Tensor) -> Tensor:
-        if self.frozen is None:
-            return self.logits(hidden)
-        return project(ops.concatenate([hidden, ops.ones_like(hidden[..., :1])], axis=-1), self.frozen)
-
 
 def split_heads(joined: Tensor, heads: int) -> Tensor:
     """[rows, length, width] to [rows, heads, length, width / heads]."""
@@ -119,13 +106,35 @@ def split_heads(joined: Tensor, heads: int) -> Tensor:
     return ops.transpose(ops.reshape(joined, (rows, length, heads, width // heads)), (0, 2, 1, 3))
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None = None) -> Tensor:
-    """Takes split heads and returns them joined. `visible` broadcasts to [rows, heads, queries, keys]."""
+def visible_within_text(positions: Tensor) -> Tensor:
+    """[rows, length, length]: a token sees itself and the earlier tokens of its own text."""
+    index = ops.arange(ops.shape(positions)[1])
+    distance = index[:, None] - index[None, :]
+    return (distance >= 0) & (distance <= positions[:, :, None])
+
+
+def as_mask(visible: Tensor) -> Tensor:
+    """What attention adds to its scores."""
+    return ops.where(visible, 0.0, MASKED)
+
+
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None, scale: float | None = None
+) -> Tensor:
+    """Takes split heads and returns them joined. `mask` is added to the scores [rows, heads, queries, keys].
+
+    With fewer heads of keys than of queries, each serves a group.
+    """
     rows, heads, length, head_width = ops.shape(queries)
-    scores = ops.einsum("rhqd,rhkd->rhqk", queries * head_width**-0.5, keys)
-    if visible is not None:
-        scores = ops.where(visible, scores, ops.cast(MASKED, scores.dtype))
-    mixed = ops.einsum("rhqk,rhkd->rhqd", ops.softmax(scores), values)
+    queries *= head_width**-0.5 if scale is None else scale
+    if (group := heads // keys.shape[1]) > 1:
+        queries = ops.reshape(queries, (rows, keys.shape[1], group * length, head_width))
+        if mask is not None:
+            mask = ops.concatenate([mask] * group, axis=2)  # the converter mistakes a `tile` here for broadcasting
+    scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3))
+    if mask is not None:
+        scores += ops.cast(mask, scores.dtype)
+    mixed = ops.reshape(ops.matmul(ops.softmax(scores), values), (rows, heads, length, head_width))
     return ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (rows, length, heads * head_width))
 
 
@@ -164,38 +173,20 @@ class SelfAttention(Residual):
         self.heads = heads
         self.query_key_value = Linear(3 * width)
 
-    def call(self, hidden: Tensor, visible: Tensor | None = None) -> Tensor:
+    def call(self, hidden: Tensor, mask: Tensor | None = None) -> Tensor:
         queries, keys, values = self._project(hidden)
-        return self.add(hidden, attend(queries, keys, values, visible))
+        return self.add(hidden, attend(queries, keys, values, mask))
 
     def step(
-        self, hidden: Tensor, entries: list[Tensor], slots: Tensor, position: Tensor, in_place: bool
+        self, hidden: Tensor, entries: list[Tensor], mask: Tensor, position: Tensor, in_place: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        # hidden: [inputs, beams, width]; entries: keys [inputs, heads, head_width, length * beams], values transposed
-        # slots: [inputs, beams, length], where each beam's own past lies among those; -1 for what is yet to come
-        query, key, value = self._project(hidden)
-        beams = hidden.shape[1]
-        keys = write_at(entries[0], ops.swapaxes(key, 2, 3), 3, position, in_place)
-        values = write_at(entries[1], value, 2, position, in_place)
-        if beams <= FEW_BEAMS:
-            own = ops.repeat(slots, beams, axis=-1) == ops.arange(keys.shape[-1])
-            mixed = attend(query, ops.swapaxes(keys, 2, 3), values, own[:, None])
-        else:
-            own_keys, own_values = _take_slots(ops.swapaxes(keys, 2, 3), slots), _take_slots(values, slots)
-            query = ops.reshape(ops.swapaxes(query, 1, 2), (-1, self.heads, 1, query.shape[-1]))
-            mixed = attend(query, own_keys, own_values, ops.reshape(slots >= 0, (-1, 1, 1, slots.shape[-1])))
-        return self.add(hidden, ops.reshape(mixed, ops.shape(hidden))), [keys, values]
+        """Takes hidden [inputs, beams, width], and the keys and values of a BeamLog, which it returns updated."""
+        query, *newest = self._project(hidden)
+        keys, values = (write_at(past, new, position, in_place) for past, new in zip(entries, newest, strict=True))
+        return self.add(hidden, attend(query, keys, values, mask)), [keys, values]
 
     def _project(self, hidden: Tensor) -> list[Tensor]:
         return ops.split(split_heads(self.query_key_value(self.norm(hidden)), 3 * self.heads), 3, 1)
-
-
-def _take_slots(entries: Tensor, slots: Tensor) -> Tensor:
-    """[inputs, heads, slots, head_width] to [inputs * beams, heads, length, head_width]."""
-    inputs, heads, count, head_width = ops.shape(entries)
-    starts = ops.reshape(ops.arange(inputs * heads) * count, (inputs, 1, heads, 1))
-    taken = ops.take(ops.reshape(entries, (-1, head_width)), starts + ops.maximum(slots, 0)[:, :, None], axis=0)
-    return ops.reshape(taken, (-1, heads, slots.shape[-1], head_width))
 
 
 class CrossAttention(Residual):

@@ -1,19 +1,22 @@
-"""What fine-tuning adds to a pretrained projection, which itself stays as it is.
+"""LoRA (Hu et al., 2021): what fine-tuning adds to a pretrained projection, which itself stays as it is.
 
-With a `rank`, a change is the product of two thin matrices (LoRA; Hu et al., 2021), which spares a CPU the kernels'
-gradients and keeps a run to a few megabytes.
+An adapter is the product of two thin matrices, which spares a CPU the kernels' gradients and keeps a run to a few
+megabytes. Rank 0 makes it one whole matrix.
 """
 
-from keras import ops
+import numpy as np
 
 from captionzoo.zoo.contracts import Tensor
 from captionzoo.zoo.layers import Composite, Linear, project
 
-LOW_RANK_GAIN = 32  # divided by the rank, so that one learning rate suits every rank
+ALPHA = 32  # divided by the rank, so that one learning rate suits every rank
 
 
-class KernelChange(Composite):
-    """Starts at zero, so that training starts from the pretrained model."""
+class LoRA(Composite):
+    """Starts at zero, so that training starts from the pretrained model.
+
+    A model keeps its adapters in a list called `changes`, since that is their name in stored weights.
+    """
 
     def __init__(self, inputs: int, outputs: int, rank: int) -> None:
         super().__init__()
@@ -22,13 +25,15 @@ class KernelChange(Composite):
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.narrow is not None:
-            inputs = self.narrow(inputs) * (LOW_RANK_GAIN / self.narrow.width)
+            inputs = self.narrow(inputs) * (ALPHA / self.narrow.width)
         return project(inputs, self.kernel)
 
+    def matrix(self) -> np.ndarray:
+        """What it adds to a kernel [inputs, outputs]."""
+        return adapter_matrix(self.kernel.numpy(), self.narrow and self.narrow.kernel.numpy())
 
-def whole_change(kernel: Tensor, narrow: Tensor | None = None) -> Tensor:
-    """A KernelChange's saved weights as one float32 matrix [inputs, outputs]."""
-    kernel = ops.cast(kernel, "float32")
-    if narrow is None:
-        return kernel
-    return ops.matmul(ops.cast(narrow, "float32"), kernel) * (LOW_RANK_GAIN / kernel.shape[0])
+
+def adapter_matrix(kernel: np.ndarray, narrow: np.ndarray | None) -> np.ndarray:
+    """A LoRA's stored weights as one float32 matrix [inputs, outputs]."""
+    kernel = kernel.astype("float32")
+    return kernel if narrow is None else narrow.astype("float32") @ kernel * (ALPHA / len(kernel))

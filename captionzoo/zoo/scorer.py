@@ -1,4 +1,4 @@
-"""Adapts a frozen CLIP or SigLIP to a kind of text, by a learned change to each tower's vector."""
+"""Adapts a frozen CLIP or SigLIP to a kind of text, by an adapter on each tower's vector."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
-from captionzoo.zoo.lora import KernelChange
+from captionzoo.zoo.lora import LoRA
 
 SIGLIP = "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 _SHARED = {"learning_rate": 1e-4, "label_smoothing": 0, "averaging": 0.9, "precision": "float32"}
@@ -17,7 +17,7 @@ _SHARED = {"learning_rate": 1e-4, "label_smoothing": 0, "averaging": 0.9, "preci
 @dataclass(frozen=True)
 class ScorerConfig:
     backbone: str = SIGLIP  # a hub name or folder
-    rank: int = 0  # of each change; 0 is a whole matrix
+    rank: int = 0  # of each adapter; 0 is a whole matrix
     sharpness: float = 50.0  # multiplies the cosines in the loss
     width: int = 0  # set from the backbone
 
@@ -35,11 +35,11 @@ class Scorer(ZooModel):
 
     def __init__(self, config: ScorerConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
-        self.changes = [KernelChange(config.width, config.width, config.rank) for _ in ("pictures", "texts")]
+        self.changes = [LoRA(config.width, config.width, config.rank) for _ in ("pictures", "texts")]
 
     def adapt(self, pictures: Tensor, texts: Tensor) -> list[Tensor]:
         sides = zip((pictures, texts), self.changes, strict=True)
-        return [ops.normalize(ops.cast(side, "float32") + ops.cast(change(side), "float32")) for side, change in sides]
+        return [ops.normalize(ops.cast(side, "float32") + ops.cast(adapt(side), "float32")) for side, adapt in sides]
 
     def call(self, batch: Batch, training: bool = False) -> Tensor:
         pictures, texts = self.adapt(batch["pictures"], batch["texts"])

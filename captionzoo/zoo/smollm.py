@@ -8,15 +8,8 @@ import numpy as np
 from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.language_model import (
-    LanguageConfig,
-    LanguageModel,
-    Prompt,
-    Seen,
-    as_bias,
-    belong_together,
-    offsets_and_earlier,
-)
+from captionzoo.zoo.language_model import LanguageConfig, LanguageModel, Prompt, Seen, belong_together, of_layer
+from captionzoo.zoo.layers import as_mask, take_rows, visible_within_text
 from captionzoo.zoo.presets import writer_presets
 
 
@@ -36,60 +29,41 @@ class SmolLm(LanguageModel):
     presets: ClassVar = writer_presets(*(f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")))
 
     def encode(self, inputs: Batch) -> Prompt:
-        tokens, positions = inputs["prompt"], inputs["prompt_positions"]
-        hidden = self.embed(inputs, ops.maximum(tokens, 0))
-        if "pictures" in inputs:
-            seen = ops.take_along_axis(inputs["pictures"], ops.maximum(-1 - tokens, 0)[..., None], axis=1)
-            hidden = ops.where(tokens[..., None] < 0, seen, hidden)
-        # Only distances matter to rotations. A prompt counts up to -1, so that every text can start at 0.
+        positions = inputs["prompt_positions"]
+        # Only distances matter to rotary embeddings. A prompt counts up to -1, so that every text can start at 0.
         lengths = ops.sum(ops.cast(belong_together(positions, positions), "int32"), axis=-1)
-        _, keys_values = self._run(inputs, hidden[:, None], positions, positions - lengths)
-        return Prompt(inputs, [each[:, 0] for each in keys_values], positions)
+        mask = as_mask(visible_within_text(positions))
+        _, keys_values = self.read(inputs, inputs["prompt"], positions - lengths, mask, prompt=None)
+        return Prompt({name: inputs[name] for name in inputs if name != "pictures"}, keys_values, positions)
 
-    def continue_text(
-        self, prompt: Prompt, tokens: Tensor, positions: Tensor, cache: list[Tensor] | None = None
-    ) -> tuple[Tensor, list[Tensor]]:
-        bias = as_bias(belong_together(positions, prompt.positions))
-        seen = [Seen(each, bias) for each in prompt.keys_values]
-        return self._run(prompt.frozen, self.embed(prompt.frozen, tokens), positions, positions, seen, cache)
-
-    def _run(
-        self,
-        frozen: Batch,
-        hidden: Tensor,
-        positions: Tensor,
-        places: Tensor,
-        prompt: list[Seen] | None = None,
-        cache: list[Tensor] | None = None,
+    def read(
+        self, frozen: Batch, tokens: Tensor, places: Tensor, mask: Tensor, prompt: Seen | None, past: Seen | None = None
     ) -> tuple[Tensor, list[Tensor]]:
         config = self.config
-        speeds = config.rotation_base ** -np.linspace(0, 1, config.head_width // 2, endpoint=False)
-        angles = ops.cast(places, "float32")[:, None, None, :, None] * speeds.astype("float32")
-        turn, bias = (ops.cos(angles), ops.sin(angles)), as_bias(offsets_and_earlier(positions, cache)[1])
-        new_cache = []
+        hidden = self.embed(frozen, ops.maximum(tokens, 0))
+        if "pictures" in frozen:
+            shown = take_rows(ops.cast(frozen["pictures"], "float32"), ops.maximum(-1 - tokens, 0))
+            hidden += ops.cast(tokens < 0, "float32")[..., None] * (shown - hidden)
+        seen = [each for each in (prompt, past) if each is not None]
+        mask = ops.concatenate([*(each.mask for each in seen), mask], axis=-1)[:, None]
+        cosines, sines = self._rotary(places)
+        newest: list[Tensor] = []
         for layer in range(config.depth):
-            before = ([prompt[layer]] if prompt else [], cache[layer] if cache else None)
-            hidden, own = self.run_layer(frozen, str(layer), hidden, positions, turn, bias, *before)
-            new_cache.append(own)
-        return hidden, new_cache
+            heads = self.heads(frozen, f"{layer}.attend", hidden)
+            rotated, values = ops.split(heads, [config.heads + config.key_heads], axis=1)
+            first, second = ops.split(rotated, 2, axis=-1)
+            rotated = rotated * cosines + ops.concatenate([second, first], axis=-1) * sines
+            queries, keys = ops.split(rotated, [config.heads], axis=1)
+            own = [ops.cast(each, self.compute_dtype) for each in (keys, values)]
+            hidden += self.mix(frozen, str(layer), queries, [*of_layer(seen, layer), own], mask)
+            hidden = self.feed_forward(frozen, str(layer), hidden, ops.silu)
+            newest += own
+        return hidden, newest
 
-    def run_layer(
-        self,
-        frozen: Batch,
-        layer: str,
-        hidden: Tensor,
-        positions: Tensor,
-        turn: tuple[Tensor, Tensor],
-        bias: Tensor,
-        prompt: list[Seen],
-        cache: Tensor | None,
-    ) -> tuple[Tensor, Tensor]:
-        config, (cosines, sines) = self.config, turn
-        parts = self.heads(frozen, f"{layer}.attend", hidden)
-        turning, values = ops.split(parts, [config.heads + config.key_heads], axis=2)
-        first, second = ops.split(turning, 2, axis=-1)
-        turned = ops.concatenate([first * cosines - second * sines, second * cosines + first * sines], axis=-1)
-        queries, keys = ops.split(turned, [config.heads], axis=2)
-        own = self.remember(ops.concatenate([keys, values], axis=2), cache, positions)
-        mixed = self.attend(queries * config.head_width**-0.5, Seen(own, bias), *prompt)
-        return self.feed_forward(frozen, layer, hidden + self.linear(frozen, f"{layer}.mix", mixed), ops.silu), own
+    def _rotary(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Cosines and signed sines [rows, 1, length, head_width]."""
+        config = self.config
+        inverse_frequencies = config.rotation_base ** -np.linspace(0, 1, config.head_width // 2, endpoint=False)
+        signed = np.concatenate([-inverse_frequencies, inverse_frequencies]).astype("float32")
+        angles = ops.cast(places, "float32")[:, None, :, None] * signed
+        return ops.cos(angles), ops.sin(angles)

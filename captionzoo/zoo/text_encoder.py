@@ -10,9 +10,9 @@ from keras import ops
 
 from captionzoo.zoo.classifier import Classifier, ClassifierConfig, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
-from captionzoo.zoo.layers import MASKED, project, split_heads
+from captionzoo.zoo.layers import as_mask, attend, normalize, project, split_heads
 
-Change = Callable[[str, Tensor], Tensor]  # what fine-tuning adds to the named projection of these inputs
+Adapter = Callable[[str, Tensor], Tensor]  # what fine-tuning adds to the named projection of these inputs
 
 
 @dataclass(frozen=True)
@@ -46,32 +46,28 @@ class EncoderConfig(ClassifierConfig):
         )
 
 
-def encode(config: EncoderConfig, batch: Batch, change: Change | None = None) -> list[Tensor]:
+def encode(config: EncoderConfig, batch: Batch, adapter: Adapter | None = None) -> list[Tensor]:
     """Each layer's output [texts, length, width]. Products take the kernels' type; sums and norms are in float32."""
 
     def linear(inputs: Tensor, name: str) -> Tensor:
         inputs = ops.cast(inputs, batch[f"{name}.weight"].dtype)
         outputs = project(inputs, batch[f"{name}.weight"]) + batch[f"{name}.bias"]
-        return outputs + change(name, inputs) if change else outputs
+        return outputs + adapter(name, inputs) if adapter else outputs
 
     def add_and_norm(hidden: Tensor, update: Tensor, name: str) -> Tensor:
         summed = ops.cast(hidden, "float32") + ops.cast(update, "float32")
         scale, shift = (ops.cast(batch[f"{name}.{part}"], "float32") for part in ("weight", "bias"))
-        return ops.layer_normalization(summed, scale, shift, epsilon=config.epsilon)
-
-    def attend(hidden: Tensor, name: str) -> Tensor:
-        queries, keys, values = ops.split(split_heads(linear(hidden, name), 3 * config.heads), 3, axis=1)
-        scores = ops.cast(ops.matmul(queries, ops.swapaxes(keys, 2, 3)), "float32")
-        shares = ops.softmax(scores * (config.width // config.heads) ** -0.5 + bias)
-        return ops.reshape(ops.swapaxes(ops.matmul(ops.cast(shares, values.dtype), values), 1, 2), ops.shape(hidden))
+        return normalize(summed, scale, shift, config.epsilon)
 
     length = ops.shape(batch["tokens"])[1]
     distance_bias = ops.cast(batch["distance_bias"][:, :length, :length], "float32")
-    bias = ops.where(real_tokens(batch)[:, None, None], distance_bias, MASKED)
+    mask = as_mask(real_tokens(batch))[:, None, None] + distance_bias
     hidden = add_and_norm(ops.take(batch["words"], batch["tokens"], axis=0), batch["positions"][:length], "norm")
     outputs = []
     for layer in range(config.depth):
-        mixed = linear(attend(hidden, f"{layer}.query_key_value"), f"{layer}.mix")
+        heads = split_heads(linear(hidden, f"{layer}.query_key_value"), 3 * config.heads)
+        queries, keys, values = ops.split(heads, 3, axis=1)
+        mixed = linear(attend(queries, keys, values, mask), f"{layer}.mix")
         hidden = add_and_norm(hidden, mixed, f"{layer}.mix_norm")
         expanded = ops.gelu(linear(hidden, f"{layer}.expand"), approximate=False)
         hidden = add_and_norm(hidden, linear(expanded, f"{layer}.shrink"), f"{layer}.shrink_norm")

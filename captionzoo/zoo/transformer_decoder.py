@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras import ops
-
+from captionzoo.zoo.beam_log import BeamLog, empty_log, seeing_own_slot
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
-from captionzoo.zoo.contracts import BeamLog, Tensor
-from captionzoo.zoo.layers import Composite, CrossAttention, FeedForward, SelfAttention, TiedEmbedding
+from captionzoo.zoo.contracts import Tensor
+from captionzoo.zoo.layers import (
+    Composite,
+    CrossAttention,
+    FeedForward,
+    SelfAttention,
+    TiedEmbedding,
+    as_mask,
+    visible_within_text,
+)
 
 
 @dataclass(frozen=True)
@@ -23,15 +30,8 @@ class DecoderBlock(Composite):
         self.to_memory = CrossAttention(config.width, config.heads, config.dropout)
         self.feed_forward = FeedForward(config.width, config.expansion, config.dropout)
 
-    def call(self, hidden: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
-        return self.feed_forward(self.to_memory(self.to_text(hidden, visible), self.to_memory.read(memory)))
-
-
-def visible_within_text(positions: Tensor) -> Tensor:
-    """[rows, 1, length, length]: a token sees itself and the earlier tokens of its own text."""
-    index = ops.arange(ops.shape(positions)[1])
-    distance = index[:, None] - index[None, :]
-    return ((distance >= 0) & (distance <= positions[:, :, None]))[:, None]
+    def call(self, hidden: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        return self.feed_forward(self.to_memory(self.to_text(hidden, mask), self.to_memory.read(memory)))
 
 
 class TransformerCaptioner(Captioner):
@@ -44,27 +44,23 @@ class TransformerCaptioner(Captioner):
 
     def decode(self, memory: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
         hidden = self.words(tokens) + self.places(positions)
-        visible = visible_within_text(positions)
+        mask = as_mask(visible_within_text(positions)[:, None])
         for block in self.decoder:
-            hidden = block(hidden, memory, visible)
+            hidden = block(hidden, memory, mask)
         return hidden
 
     def prefill(self, memory: Tensor, beams: int, length: int) -> tuple[Any, BeamLog]:
-        inputs, heads = ops.shape(memory)[0], self.config.heads
-        values = ops.zeros((inputs, heads, length * beams, self.config.width // heads), memory.dtype)
-        entries = [[ops.swapaxes(values, 2, 3), values] for _ in self.decoder]
-        log = BeamLog(entries, ops.zeros((inputs, beams, length), "int32"))
-        return [block.to_memory.read(memory) for block in self.decoder], log
+        context = [block.to_memory.read(memory) for block in self.decoder]
+        return context, empty_log([each for keys_values in context for each in keys_values], beams, length)
 
     def step(self, context: Any, cache: BeamLog, tokens: Tensor, position: Tensor) -> tuple[Tensor, BeamLog]:
-        _, beams, length = cache.writers.shape
-        places = ops.arange(length)
-        writers = ops.where(places == position, ops.arange(beams)[:, None], cache.writers)
-        slots = ops.where(places <= position, places * beams + writers, -1)
-        hidden, entries = self.words(tokens) + self.places(position), []
-        for block, keys_values, past in zip(self.decoder, context, cache.entries, strict=True):
-            hidden, past = block.to_text.step(hidden, past, slots, position, self.updates_cache_in_place)
+        mask = seeing_own_slot(cache, position)
+        hidden = self.words(tokens) + self.places(position)
+        entries: list[Tensor] = []
+        for block, keys_values in zip(self.decoder, context, strict=True):
+            past = cache.entries[len(entries) : len(entries) + 2]
+            hidden, past = block.to_text.step(hidden, past, mask[:, None], position, self.updates_cache_in_place)
             # An input's beams stand where its words stand in training, so they share one copy of its memory.
             hidden = block.feed_forward(block.to_memory(hidden, keys_values))
-            entries.append(past)
-        return self.next_logits(hidden), BeamLog(entries, writers)
+            entries += past
+        return self.logits(hidden), BeamLog(entries, mask)

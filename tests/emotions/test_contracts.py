@@ -14,6 +14,7 @@ from captionzoo.checkpoints.weights import assign_all, named_variables, weight_a
 from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
 from captionzoo.emotions.task import Options
 from captionzoo.exporting import export
+from captionzoo.inference.text_inputs import TextInputs
 from captionzoo.trainers.config import TrainingConfig
 from captionzoo.trainers.losses import label_loss
 from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
@@ -27,8 +28,8 @@ def classifier(model_name, trained):
 
 
 def batch_for(classifier, length=24):
-    rows = [row[:20] for row in classifier.inputs.tokenize(TEXTS)]
-    return pad_tokens(rows, length) | classifier.inputs.pretrained_weights()
+    inputs = TextInputs(classifier.trained.model.config, classifier.reader)
+    return pad_tokens([row[:20] for row in inputs.tokenize(TEXTS)], length) | inputs.pretrained_weights()
 
 
 def test_presets_name_only_real_settings(model_name):
@@ -49,42 +50,43 @@ def test_scores_are_probabilities_with_the_label_first(classifier):
         assert emotion.label == next(iter(emotion.scores)) == max(emotion.scores, key=emotion.scores.get)
 
 
-def test_a_text_scores_the_same_alone_and_padded_in_a_batch(classifier):
+def test_a_text_scores_the_same_alone_and_padded_in_a_batch(classifier, monkeypatch):
     alone = np.concatenate([classifier.probabilities([text]) for text in TEXTS])
+    monkeypatch.setattr("captionzoo.inference.by_length.MIN_BATCHED", 2)
     np.testing.assert_allclose(classifier.probabilities(TEXTS), alone, atol=1e-5)
 
 
-def test_loading_keeps_the_trained_models_scores_and_so_does_the_fast_way(classifier, model_name, trained):
+def test_loading_keeps_the_trained_models_scores(classifier, model_name, trained):
     batch = batch_for(classifier)
     expected = tf.nn.softmax(load_model(trained(model_name))(batch))[:1]
     np.testing.assert_allclose(classifier.probabilities(TEXTS[:1]), expected, atol=1e-5)
-    fast = EmotionClassifier.load(trained(model_name), fast=True)
-    np.testing.assert_allclose(fast.probabilities(TEXTS[:1]), expected, atol=0.02 if fast.pretrained_weights else 1e-5)
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_half_precision_stays_close_and_reaches_every_weight(classifier, precision):
-    model = type(classifier.model).create(classifier.model.config, precision)
-    assign_all(named_variables(model), weight_arrays(classifier.model))
+    model = type(classifier.trained.model).create(classifier.trained.model.config, precision)
+    assign_all(named_variables(model), weight_arrays(classifier.trained.model))
     batch = batch_for(classifier) | {"labels": np.arange(5, dtype="int32") % 3, "row_weights": np.ones(5, "float32")}
     with tf.GradientTape() as tape:
         logits = model(batch)
         loss = label_loss(logits, batch, smoothing=0.1, training=True).loss
     assert logits.dtype == model.compute_dtype
     np.testing.assert_allclose(
-        tf.nn.softmax(tf.cast(logits, "float32")), tf.nn.softmax(classifier.model(batch)), atol=0.05
+        tf.nn.softmax(tf.cast(logits, "float32")), tf.nn.softmax(classifier.trained.model(batch)), atol=0.05
     )
     for gradient in map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights)):
         assert np.isfinite(gradient).all() and np.any(gradient)
 
 
 def test_reloads_from_a_keras_file(classifier, tmp_path):
-    classifier.model.save(tmp_path / "model.keras")
+    classifier.trained.model.save(tmp_path / "model.keras")
     batch = batch_for(classifier)
-    np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "model.keras")(batch), classifier.model(batch))
+    np.testing.assert_array_equal(
+        keras.saving.load_model(tmp_path / "model.keras")(batch), classifier.trained.model(batch)
+    )
 
 
-def test_exports_give_the_same_scores_with_tensorflow_alone(trained, tmp_path):
+def test_exports_give_the_same_scores_with_tensorflow_alone(exact, trained, tmp_path):
     names = [name for name, entry in ARCHITECTURES.items() if entry.task == "emotion"]
     for name in names:
         export(trained(name), tmp_path / name)

@@ -83,7 +83,7 @@ def test_the_export_writes_the_runs_drafts_at_any_batch_size_with_tensorflow_alo
 
     assert b"XlaDynamicUpdateSlice" not in (out / "saved_model.pb").read_bytes()
     stored = sum(np.prod(shape) for name, shape in tf.train.list_variables(str(out / "variables/variables")) if shape)
-    assert stored == sum(map(np.prod, open_run(Run(writer_run))[1].weight_shapes().values()))
+    assert stored == sum(map(np.prod, open_run(Run(writer_run))[0].config().weight_shapes().values()))
 
 
 def test_sampling_is_refused(writer_run, tmp_path):

@@ -10,13 +10,16 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from captionzoo.checkpoints.weights import weight_arrays
 from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import END, START
+from captionzoo.decoding.options import SearchOptions
+from captionzoo.decoding.search import generate
 from captionzoo.errors import UserError
 from captionzoo.inference.describers import first_sentence, load_describer, remembering
+from captionzoo.inference.language_model import LocalModel
 from captionzoo.posts.training.packed import PackedPairs, pack_prompts
 from captionzoo.pretrained.hub import find_model
-from captionzoo.pretrained.int8 import Int8Kernel
 from captionzoo.pretrained.language_models import open_checkpoint
 from captionzoo.trainers.losses import next_token_loss
 
@@ -77,14 +80,29 @@ def test_a_keras_file_reloads(checkpoint, model, tmp_path):
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "writer.keras")(batch), model(batch))
 
 
-@pytest.mark.parametrize(("rows", "width"), [(1, 960), (3, 576), (20, 2560), (3, 100)])
-@pytest.mark.parametrize("uneven", ["outlier", "mean"])
-def test_int8_kernels_round_uneven_inputs_as_well_as_even_ones(rows, width, uneven):
-    rng = np.random.default_rng(0)
-    kernel, inputs = rng.normal(size=(256, width)).astype("float32"), rng.normal(size=(rows, width)).astype("float32")
-    inputs[:, : 1 if uneven == "outlier" else None] += width**0.5
-    found, exact = tf.function(Int8Kernel.of(kernel).__call__, jit_compile=True)(tf.constant(inputs)), inputs @ kernel.T
-    assert np.linalg.norm(found - exact) / np.linalg.norm(exact) < 0.018
+@pytest.mark.parametrize(
+    "options",
+    [SearchOptions(beams=3, max_length=20), SearchOptions("sample", 5, max_length=20, top_k=3, temperature=0.5)],
+    ids=["beam", "sample"],
+)
+def test_the_converted_programs_write_what_the_keras_model_does(checkpoint, model, options, monkeypatch):
+    monkeypatch.setattr("captionzoo.inference.token_log.CHUNK", 16)
+    local = LocalModel(checkpoint, {}, weight_arrays(model))
+    for prompt in ([9, 10, 11], list(range(9, 50))):
+        inputs = tf.nest.map_structure(tf.constant, pack_prompts([[prompt]], len(prompt))) | checkpoint.weights(
+            "float32"
+        )
+        tokens, scores = generate(model, inputs, options, tf.constant([7]))
+        found = local.search(prompt, options, seed=7)
+        assert [each.tolist() for each, _ in found] == tokens[0].numpy().tolist()
+        np.testing.assert_allclose([score for _, score in found], scores[0], atol=1e-3)
+
+
+def test_a_shared_start_is_read_once_and_each_ending_goes_on_from_it(checkpoint, model):
+    next_logits = LocalModel(checkpoint, {}, weight_arrays(model)).after(PAIRS[0][0])
+    for _, text in PAIRS:
+        forced = model(batch_for(checkpoint, [(PAIRS[0][0], text)]))[0, len(text)]
+        np.testing.assert_allclose(next_logits([START, *text]), forced, atol=1e-2)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

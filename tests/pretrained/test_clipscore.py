@@ -39,8 +39,7 @@ def tiny_clip(tiny_model):
     return folder
 
 
-def test_clip_gives_transformers_cosines_scaled_and_clamped(tiny_clip, pictures, monkeypatch):
-    monkeypatch.setattr("captionzoo.pretrained.towers.fastest_precision", lambda: "float32")
+def test_clip_gives_transformers_cosines_scaled_and_clamped(tiny_clip, pictures):
     scores = ClipScorer(tiny_clip).scores([path for path in pictures for _ in TEXTS], TEXTS * 3)
     assert scores == pytest.approx(2.5 * np.maximum(CLIP_COSINES, 0).ravel(), abs=5e-3)
 

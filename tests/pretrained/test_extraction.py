@@ -7,11 +7,10 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from captionzoo import Captioner, train
 from captionzoo.errors import UserError
 from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
 from captionzoo.pretrained.extraction import ensure_features, load_view
-from captionzoo.runtime.devices import has_bfloat16
+from captionzoo.pretrained.layer_programs import backbone_program
 
 
 @pytest.fixture
@@ -77,11 +76,10 @@ def test_features_too_large_to_store_are_refused(tiny_model, pictures):
         ensure_features(resolve_backbone(str(folder), grid=2), pictures)
 
 
-def test_fast_captioning_reads_pictures_almost_as_float32_does(tiny_model, scenes, tmp_path):
-    settings = {"backbone": tiny_model("vit"), "xla": "off"}
-    train("cnn-lstm", scenes, tmp_path / "run", preset="tiny", steps=1, settings=settings, reading={"workers": 0})
-    exact, fast = (Captioner.load(tmp_path / "run", fast=each) for each in (False, True))
-    pictures = [exact.load_picture(path) for path in sorted(scenes.rglob("*.png"))[:3]]
-    expected, found = (each.model_inputs(pictures) for each in (exact, fast))
-    np.testing.assert_allclose(found, expected, atol=0.1)
-    assert np.array_equal(found, expected) != has_bfloat16()
+@pytest.mark.parametrize("kind", ["vit", "siglip", "timm_resnet"])
+def test_a_backbones_program_gives_what_its_layer_does(tiny_model, kind):
+    spec = resolve_backbone(str(tiny_model(kind)), grid=2)
+    pictures = np.random.default_rng(0).integers(0, 256, (3, spec.picture_size, spec.picture_size, 3), "uint8")
+    program = backbone_program(spec)
+    np.testing.assert_allclose(program(pictures), load_backbone(spec)(pictures), atol=1e-3, rtol=1e-3)
+    assert not program.program.uses_xla

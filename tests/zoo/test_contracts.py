@@ -14,12 +14,11 @@ from captionzoo.checkpoints.weights import assign_all, named_variables, weight_a
 from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import START
 from captionzoo.decoding.options import SearchOptions
-from captionzoo.inference.search import CompiledSearch
+from captionzoo.inference.search import Search
 from captionzoo.trainers.config import TrainingConfig
 from captionzoo.trainers.losses import next_token_loss
 from captionzoo.trainers.objectives import Supervised
 from captionzoo.trainers.replica import Replica
-from captionzoo.zoo.layers import FEW_BEAMS
 from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
 
 CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption"]
@@ -85,17 +84,17 @@ def test_cached_decoding_equals_teacher_forcing(model):
         np.testing.assert_allclose(logits, np.stack(forced, axis=1)[:, :, position], atol=1e-5)
 
 
-@pytest.mark.parametrize("beams", [3, FEW_BEAMS + 1])
+@pytest.mark.parametrize("beams", [3, 13])
 def test_a_search_scores_its_texts_as_teacher_forcing_does(name, beams):
     model, options = create(name), SearchOptions(beams=beams, min_length=5, max_length=5, length_penalty=0)
-    model.words.freeze()
     batch = batch_for(model, [[], []])
-    search = CompiledSearch(model, {"fourier": batch["fourier"]})
+    constants = {"fourier": batch["fourier"]}
+    search = Search(name, None, lambda: (model, constants))
     for row, found in enumerate(search({"pictures": batch["pictures"]}, options, np.zeros(2, "int32"))):
         assert len(found) == beams
         for tokens, score in found:
             forced = pack_texts([[tokens[:5].tolist()]], 6, 99) | {"pictures": batch["pictures"][row : row + 1]}
-            sums = next_token_loss(model(forced | search.constants), forced, smoothing=0, training=False)
+            sums = next_token_loss(model(forced | constants), forced, smoothing=0, training=False)
             assert score == pytest.approx(-float(sums.loss), abs=1e-4)
 
 
@@ -125,7 +124,8 @@ def test_one_batch_is_learned_under_xla_and_captioned_alike_alone_and_together(n
     learner = Replica(model, Supervised(next_token_loss, 0.1), replace(TrainingConfig(), xla="on"))
     for _ in range(120):
         learner.step([batch], 3e-3)
-    search, options = CompiledSearch(model, {"fourier": batch["fourier"]}), SearchOptions(max_length=6)
+    search = Search(name, None, lambda: (model, {"fourier": batch["fourier"]}), use_xla=True)
+    options = SearchOptions(max_length=6)
     together = search({"pictures": batch["pictures"]}, options, np.zeros(3, "int32"))
     [alone] = search({"pictures": batch["pictures"][1:2]}, options, np.zeros(1, "int32"))
     assert [np.trim_zeros(beams[0][0]).tolist() for beams in together] == TEXTS
