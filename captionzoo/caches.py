@@ -18,6 +18,7 @@ _HEX = "[0-9a-f]"
 # CAPTIONZOO_CACHE may name a folder that holds the user's files too, so only names of our own making are touched.
 COMPUTED = {
     "prepared": _HEX * 24,
+    "rows": _HEX * 24,
     "features": f"v*-{_HEX * 32}.sqlite*",
     "sentence-vectors": f"{_HEX * 64}.npz",
     "descriptions": f"{_HEX * 64}.txt",

@@ -1,19 +1,22 @@
 """Measures several captioners on the same held-out pictures."""
 
+import hashlib
 import logging
 import timeit
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from captionzoo.captions.looks import word_lights
-from captionzoo.captions.task import CaptionedSplit, caption_split, held_out_batches, open_for_run
+from captionzoo.captions.task import CaptionedSplit, caption_all, held_out_batches, open_for_run
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.pictures import PictureError, load_square
+from captionzoo.checkpoints.trained_on import overlap, without
+from captionzoo.data_pipeline.packed import Packed
+from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import PreparedData
-from captionzoo.data_pipeline.preparing.likeness import group_copies, thumbnail
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.comparison_page import Entry, Example, check_destination, write_page
 from captionzoo.evaluation.metrics import interval, resampled_metrics
@@ -44,9 +47,13 @@ def compare(
             f"These runs read {source} in different ways, so their {split} splits differ. "
             "Run `captionzoo prepare` on it, and pass that folder as --data."
         )
-    checked = {name: _check_held_out(run, opened[name], split) for name, run in named.items()}
+    overlaps = {name: overlap(run, opened[name], split) for name, run in named.items()}
+    seen = np.any([each.mask for each in overlaps.values()], axis=0)  # by any run, so that all get the same pictures
+    who = " or ".join(name for name, each in overlaps.items() if each.mask.any())
+    distinct = {each.folder: each for each in opened.values()}
+    unseen = {folder: without(each, split, seen, who) for folder, each in distinct.items()}
 
-    first = next(iter(opened.values()))
+    first = next(iter(unseen.values()))
     held_out = first.split(split)
     rows = np.random.default_rng(0).permutation(len(held_out.pictures))
     references = held_out.references()
@@ -54,7 +61,8 @@ def compare(
     entries = []
     for name, run in named.items():
         log.info("Measuring %s.", name)
-        result = caption_split(run, source, split, reading, **search)
+        counts = {"left_out": int(seen.sum()), "overlap_checked": overlaps[name].checked}
+        result = caption_all(run, unseen[opened[name].folder], split, counts, **search)
         draws = resampled_metrics(result.captions, result.references)
         candidate, decoding_speed = _timed_search(result, rows, search)
         progress = run.load_latest()[1]
@@ -67,7 +75,6 @@ def compare(
             "training_seconds": progress.seconds or None,
             "training_captions_per_second": progress.examples / progress.seconds if progress.seconds else None,
             "decoding_pictures_per_second": decoding_speed,
-            "overlap_checked": checked[name],
         }
         captions = [result.captions[row] for row in rows[:EXAMPLES]]
         entries.append(Entry(figures, draws["cider"], progress.history, captions, _looks(result, rows[0], candidate)))
@@ -101,49 +108,18 @@ def _content(data: PreparedData, split: str) -> str:
     return repr(([picture.digest for picture in data.pictures(held_out.pictures)], held_out.references()))
 
 
-def _check_held_out(run: Run, data: PreparedData, split: str) -> bool:
-    """Refuses a run that was trained on any of the pictures, or a copy of one. False if there is no way to tell."""
-    trained_on = data if data.fingerprint == run.description.data_fingerprint else _training_data(run)
-    if trained_on is None:
-        log.warning(
-            "The data that %s was trained on is gone or has changed, so it may hold these pictures.", run.folder
-        )
-        return False
-    if trained_on is data and split != "train":
-        return True  # `prepare` keeps a picture and its copies on one side
-    seen, compared = _thumbnails(trained_on, "train"), _thumbnails(data, split)
-    groups = group_copies(np.concatenate([seen, compared]))
-    if len(overlap := data.split(split).pictures[groups[len(seen) :] < len(seen)]):
-        raise UserError(
-            f"{run.folder} was trained on {len(overlap):,} of the {len(compared):,} pictures in this {split} split, "
-            f"such as {data.pictures(overlap[:1])[0].name}. Compare on others, with --data or --split."
-        )
-    return True
-
-
-def _training_data(run: Run) -> PreparedData | None:
-    source = run.description.preprocessing.get("data")
-    try:
-        data = open_for_run(run, Path(source), "train") if source else None
-    except UserError:
-        return None
-    return data if data and data.fingerprint == run.description.data_fingerprint else None
-
-
-def _thumbnails(data: PreparedData, split: str) -> np.ndarray:
-    pictures = data.split(split).pictures
-    return np.array([np.frombuffer(thumbnail(data.pixels([index])[0]), np.uint8) for index in pictures])
-
-
 def _example(data: PreparedData, index: int, references: list[str]) -> Example:
     return Example(data.pictures([index])[0].name, _square(data, index, EXAMPLE_SIZE), references)
 
 
 def _square(data: PreparedData, index: int, size: int) -> np.ndarray:
-    try:
-        return load_square(data.pictures([index])[0].path, size)
-    except PictureError:  # a prepared folder outlives its originals
-        return data.pixels([index])[0]
+    """A prepared folder outlives its originals, and one from someone else could name any picture of the user's."""
+    [picture] = data.pictures([index])
+    with suppress(OSError, ValueError):
+        is_there = isinstance(picture.path, Packed) or picture.path.is_file()
+        if is_there and hashlib.sha256(content := picture.path.read_bytes()).hexdigest() == picture.digest:
+            return load_square(content, size)
+    return data.pixels([index])[0]
 
 
 def _timed_search(result: CaptionedSplit, rows: np.ndarray, search: dict[str, Any]) -> tuple[Candidate, float]:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from captionzoo.captions.data import Options, open_data, path_key, picture_source
+from captionzoo.checkpoints.rereading import as_first_read
 from captionzoo.checkpoints.run_folder import Run
+from captionzoo.checkpoints.trained_on import keep_record, unseen
 from captionzoo.data_pipeline.batching.batches import CaptionBatches, CaptionRows
 from captionzoo.data_pipeline.batching.packing import BatchPlan
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
@@ -41,9 +43,8 @@ def plan(request: Request) -> Job:
     earlier_run = request.resumed or request.start_from
     earlier = CaptionPreprocessing.from_json(earlier_run.description.preprocessing) if earlier_run else None
     backbone = _backbone(request, earlier)
-    data = open_data(
-        request.data, request.reading, BACKBONE_THUMBNAIL if backbone else int(sketch.picture_size * CROP_ROOM)
-    )
+    size = BACKBONE_THUMBNAIL if backbone else int(sketch.picture_size * CROP_ROOM)
+    data = as_first_read(request.resumed, lambda reading: open_data(request.data, reading, size), request.reading)
 
     if request.resumed and earlier:
         preprocessing = earlier
@@ -79,6 +80,7 @@ def plan(request: Request) -> Job:
         constants={"fourier": config.fourier()},
         sampler=lambda model: _sampler(model, preprocessing, data, validation or batches),
         scorer=cider_scorer(preprocessing, data, validation),
+        keep_record=partial(keep_record, data=data, parent=request.start_from),
     )
 
 
@@ -99,29 +101,37 @@ class CaptionedSplit:
 def caption_split(
     run: Run, source: Path, split: str, reading: dict[str, Any] | None = None, **search: Any
 ) -> CaptionedSplit:
+    """Captions and scores the split's pictures that the run has not trained on."""
+    data, overlap = unseen(run, open_for_run(run, source, split, reading), split)
+    return caption_all(run, data, split, overlap, **search)
+
+
+def caption_all(run: Run, data: PreparedData, split: str, overlap: dict[str, Any], **search: Any) -> CaptionedSplit:
+    """`overlap` holds the figures on what was left out of `data`."""
     from captionzoo.inference.captioner import Captioner
     from captionzoo.inference.search import CHUNK, in_chunks
     from captionzoo.trainers.losses import next_token_loss
     from captionzoo.trainers.objectives import LossMeter, Supervised
 
     captioner = Captioner.load(run.folder)
-    config, data = captioner.model.config, open_for_run(run, source, split, reading)
+    config = captioner.model.config
     pictures = data.split(split).pictures
 
     batches = held_out_batches(data, split, captioner.preprocessing, config, CHUNK)
     chunks = map(np.array, in_chunks(pictures))
     captions = [found[0].text for chunk in chunks for found in captioner.search(batches.source.plain(chunk), **search)]
-    references = data.split(split).references()
+    references = data.split(split).scored_references()
     forced = LossMeter(captioner.model, Supervised(next_token_loss), {"fourier": config.fourier()}).measure(batches)
-    figures = {"split": split, "pictures": len(pictures)} | caption_metrics(captions, references, with_control=True)
+    figures = {"split": split, "pictures": len(pictures)} | overlap
+    figures |= caption_metrics(captions, references, with_control=True)
     figures |= {"token_accuracy": forced["accuracy"], "loss": forced["loss"]}
     return CaptionedSplit(data, pictures, captions, references, figures, captioner)
 
 
 def open_for_run(run: Run, source: Path, split: str, reading: dict[str, Any] | None = None) -> PreparedData:
     stored = run.description.preprocessing
-    if not reading and not is_prepared(source) and stored.get("source") == path_key(source):
-        reading = stored["reading"]  # read any other way, its splits could differ from those of training
+    if not is_prepared(source) and stored.get("source") == path_key(source):
+        reading = stored["reading"] | (reading or {})  # read any other way, its splits could differ
     data = open_data(source, reading or {}, BACKBONE_THUMBNAIL if stored["backbone"] else stored["loaded_size"])
     if not len(data.split(split).pictures):
         raise UserError(f"{source} has no pictures in its {split} split. Name another with --split.")
@@ -170,9 +180,11 @@ def cider_scorer(
     if validation is None or len(split.pictures) < MIN_SCORED:
         return None
 
+    references = split.scored_references()[:MAX_SCORED]
+
     def score(captioner: Captioner) -> float:
         found = captioner.search(validation.source.plain(split.pictures[:MAX_SCORED]))
-        return caption_metrics([candidates[0].text for candidates in found], split.references()[:MAX_SCORED])["cider"]
+        return caption_metrics([candidates[0].text for candidates in found], references)["cider"]
 
     return lambda model: partial(score, Captioner(model, preprocessing))
 

@@ -10,9 +10,21 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from captionzoo.data_pipeline.splits import ALIASES, SPLITS
 from captionzoo.decoding.options import METHODS, SearchOptions
 from captionzoo.runtime.backend import backend, backend_name
 from captionzoo.runtime.quiet import hidden_stderr
+
+LAYOUT_OPTIONS = {
+    "layout": ("NAME", "table, coco, karpathy, flickr, lines, instagram or sidecar"),
+    "image_column": ("NAME", "a name, a dotted path, or a number from 1"),
+    "caption_column": ("NAME", "likewise; may be repeated"),
+    "split_column": ("NAME", "likewise"),
+    "captions": ("HOW", "whole: a cell or text file is one caption; lines: each of its lines is"),
+    "caption_suffix": ("SUFFIX", ".caption (default) or .txt, where a picture has both"),
+    "sheet": ("NAME", "of a spreadsheet, or the key of a JSON file"),
+    "encoding": ("NAME", "of text files (default: detected)"),
+}
 
 
 def import_tensorflow_quietly() -> None:
@@ -75,9 +87,9 @@ def _readable(figure: Any) -> str:
 
 def add_split_option(parser: argparse.ArgumentParser) -> None:
     def split(name: str) -> str:
-        return "validation" if name in ("val", "dev") else name
+        return ALIASES.get(name, name)
 
-    parser.add_argument("--split", type=split, choices=("train", "validation", "test"), default="test")
+    parser.add_argument("--split", type=split, choices=SPLITS, default="test")
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
@@ -102,14 +114,30 @@ def search_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
+def add_layout_options(group: argparse._ArgumentGroup, prefix: str = "--") -> None:
+    """Those that settle how pictures and their captions are read."""
+    for name, (metavar, meaning) in LAYOUT_OPTIONS.items():
+        action = "append" if name == "caption_column" else "store"
+        group.add_argument(prefix + name.replace("_", "-"), action=action, metavar=metavar, help=meaning)
+
+
+def add_vocabulary_options(group: argparse._ArgumentGroup) -> None:
+    """Those that say how captions become tokens."""
+    group.add_argument("--vocabulary", metavar="KIND", help="words, characters or subwords (default: by the script)")
+    group.add_argument("--coverage", type=float, metavar="SHARE", help="of the training words (default: 0.99)")
+    group.add_argument("--vocabulary-size", type=at_least(5), metavar="N", help="at most (subwords: 8000)")
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    """For a command that takes a source in place of a prepared folder."""
     group = parser.add_argument_group("reading a source (`prepare` has more)")
     group.add_argument("--images", type=lambda path: str(Path(path).resolve()), metavar="DIR")
     group.add_argument("--clean", choices=("plain", "social"))
-    for column in ("text", "label", "split"):
+    for column in ("text", "label"):
         group.add_argument(f"--{column}-column", metavar="NAME", help=f"where a table of sentences has its {column}s")
-    group.add_argument("--encoding", metavar="NAME", help="of a text file; default: detected")
-    group.add_argument("--sheet", metavar="NAME", help="of a spreadsheet")
+    add_layout_options(group)
+    group.add_argument("--splits", metavar="RULE", help="given (default), seeded or all-test")
+    add_vocabulary_options(group)
 
 
 def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
@@ -122,4 +150,6 @@ def evaluation_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return given(arguments, ("images", "clean", "text_column", "label_column", "split_column", "encoding", "sheet"))
+    """What the user gave of `add_reading_options`."""
+    names = ("images", "clean", "text_column", "label_column", "splits", "vocabulary", "coverage", "vocabulary_size")
+    return given(arguments, (*names, *LAYOUT_OPTIONS))

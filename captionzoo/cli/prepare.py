@@ -12,7 +12,7 @@ examples:
 import argparse
 from typing import Any
 
-from captionzoo.cli.common import add_json_option, at_least, emit
+from captionzoo.cli.common import add_json_option, add_layout_options, add_vocabulary_options, at_least, emit
 from captionzoo.interruption import on_interruption
 
 _NOT_OPTIONS = {"source", "out", "json", "clean", "plugin"}
@@ -31,14 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     reading = parser.add_argument_group("reading")
     reading.add_argument("--images", action="append", metavar="DIR", help="where the pictures are; may be repeated")
-    reading.add_argument("--layout", metavar="NAME", help="table, coco, karpathy, flickr, lines, instagram or sidecar")
-    reading.add_argument("--image-column", metavar="NAME", help="a name, or a number from 1")
-    reading.add_argument("--caption-column", action="append", metavar="NAME", help="likewise; may be repeated")
-    reading.add_argument("--captions", metavar="HOW", help="whole: a cell or text file is one; lines: one a line")
-    reading.add_argument("--caption-suffix", metavar="SUFFIX", help=".caption (default) or .txt, where both are there")
-    reading.add_argument("--split-column", metavar="NAME")
-    reading.add_argument("--sheet", metavar="NAME", help="which sheet of a spreadsheet, or key of a JSON file")
-    reading.add_argument("--encoding", metavar="NAME", help="of text files (default: detected)")
+    add_layout_options(reading)
 
     cleaning = parser.add_argument_group("cleaning", "--clean sets every step; the other options change one each.")
     cleaning.add_argument("--clean", choices=("plain", "social"), default="plain", help="(default: plain)")
@@ -62,9 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--splits", metavar="RULE", help="given (default; seeded if there are none), seeded or all-test"
     )
     result.add_argument("--seed", type=int, help="of the split (default: 0)")
-    result.add_argument("--vocabulary", metavar="KIND", help="words, characters or subwords (default: by the script)")
-    result.add_argument("--coverage", type=float, metavar="SHARE", help="of the training words (default: 0.99)")
-    result.add_argument("--vocabulary-size", type=at_least(5), metavar="N", help="at most (subwords: 8000)")
+    add_vocabulary_options(result)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -17,7 +17,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from captionzoo.cli.common import add_json_option, add_split_option, emit_figures, given, import_tensorflow_quietly
+from captionzoo.cli.common import (
+    LAYOUT_OPTIONS,
+    add_json_option,
+    add_layout_options,
+    add_split_option,
+    emit_figures,
+    given,
+    import_tensorflow_quietly,
+)
 from captionzoo.cli.measures import JUDGING, add_measure_options, emit_measures, measure_options
 from captionzoo.errors import UsageError, unknown_name
 
@@ -45,13 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     briefs.add_argument("--voice", metavar="V", help="for rows without one")
     briefs.add_argument("--brand", metavar="FILE", help="the profile that they were written with")
     briefs.add_argument("--reference-column", metavar="NAME", help="the real posts, for cosines")
-    for whose, prefix in {"predictions": "--", "references": "--references-"}.items():
-        group = parser.add_argument_group(f"reading the {whose}")
-        for name in TABLE_OPTIONS:
-            repeatable = (whose, name) == ("references", "caption_column")
-            group.add_argument(
-                prefix + name.replace("_", "-"), action="append" if repeatable else "store", metavar="NAME"
-            )
+    predictions = parser.add_argument_group("reading the predictions")
+    for name in TABLE_OPTIONS:
+        predictions.add_argument(f"--{name.replace('_', '-')}", metavar="NAME")
+    add_layout_options(parser.add_argument_group("reading the references"), "--references-")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -66,7 +71,7 @@ def _score_captions(arguments: argparse.Namespace) -> int:
     asked = _metrics(arguments, (*METRICS, "clipscore"))
     if clipscore := "clipscore" in asked or bool(arguments.scorer):
         import_tensorflow_quietly()
-    reading = {name: getattr(arguments, f"references_{name}") for name in TABLE_OPTIONS}
+    reading = {name: getattr(arguments, f"references_{name}") for name in LAYOUT_OPTIONS}
     options = given(arguments, ("split", "coco", "scorer", "images", *TABLE_OPTIONS))
     figures = score(arguments.predictions, arguments.references, reading=reading, clipscore=clipscore, **options)
     hidden = set(METRICS).difference(asked or METRICS)
@@ -75,7 +80,7 @@ def _score_captions(arguments: argparse.Namespace) -> int:
 
 
 def _score_posts(arguments: argparse.Namespace) -> int:
-    _refuse(arguments, ("split", "coco", *(f"references_{name}" for name in TABLE_OPTIONS)), "needs --references")
+    _refuse(arguments, ("split", "coco", *(f"references_{name}" for name in LAYOUT_OPTIONS)), "needs --references")
     from captionzoo.data_pipeline.readers import MissingColumnError
     from captionzoo.evaluation.metrics import METRICS
     from captionzoo.posts.metrics.measuring import POST_METRICS, Measurer

@@ -1,5 +1,6 @@
 """Reads a folder that `prepare` wrote. docs/data.md describes its files."""
 
+import itertools
 import json
 import os
 from collections.abc import Iterable
@@ -54,20 +55,30 @@ class Split:
     `tokens[token_offsets[c]:token_offsets[c + 1]]`.
     """
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.folder, self.name = folder, name
+    def __init__(self, folder: Path, name: str, left_out: frozenset[int] = frozenset()) -> None:
+        self.folder = folder
+        self.name = name
+        self.left_out = left_out
         self.pictures = _mapped(folder / f"{name}.pictures.npy")
         self.caption_offsets = _mapped(folder / f"{name}.caption_offsets.npy")
         self.token_offsets = _mapped(folder / f"{name}.token_offsets.npy")
         self.tokens = _mapped(folder / f"{name}.tokens.npy")
+        self._kept = np.isin(self.pictures, list(left_out), invert=True)
+        if not self._kept.all():
+            captions, lengths = np.diff(self.caption_offsets), np.diff(self.token_offsets)
+            is_kept_caption = np.repeat(self._kept, captions)
+            self.pictures = self.pictures[self._kept]
+            self.tokens = self.tokens[np.repeat(is_kept_caption, lengths)]
+            self.caption_offsets = np.cumsum([0, *captions[self._kept]])
+            self.token_offsets = np.cumsum([0, *lengths[is_kept_caption]])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Split, (self.folder, self.name)
+        return Split, (self.folder, self.name, self.left_out)
 
     def references(self) -> list[list[str]]:
         """Each picture's captions, in the order of the tokens."""
         with (self.folder / f"{self.name}.references.jsonl").open("rb") as lines:
-            return [json.loads(line) for line in lines]
+            return [json.loads(line) for line in itertools.compress(lines, self._kept)]
 
     def scored_references(self) -> list[list[str]]:
         """With the repeats that training leaves out, since metrics count them."""
@@ -79,9 +90,10 @@ class Split:
 
 
 class PreparedData:
-    """A prepared folder, checked to be whole."""
+    """A prepared folder, checked to be whole. Its splits leave out the pictures whose indices are in `left_out`."""
 
-    def __init__(self, folder: str | os.PathLike) -> None:
+    def __init__(self, folder: str | os.PathLike, left_out: frozenset[int] = frozenset()) -> None:
+        self.left_out = left_out
         self.folder = Path(folder).resolve()
         if not is_prepared(folder):
             raise UserError(
@@ -97,7 +109,7 @@ class PreparedData:
                 raise UserError(f"{self.folder / name} is missing or damaged. Run captionzoo prepare again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PreparedData, (self.folder,)
+        return PreparedData, (self.folder, self.left_out)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -108,7 +120,7 @@ class PreparedData:
         """One of train, validation and test."""
         if name not in SPLITS:
             raise unknown_name("split", name, SPLITS)
-        return Split(self.folder, name)
+        return Split(self.folder, name, self.left_out)
 
     def pixels(self, picture_indices: Iterable[int]) -> np.ndarray:
         """uint8 [pictures, picture_size, picture_size, 3]"""

@@ -1,6 +1,7 @@
 """Fine-tuning and evaluating a scorer. Its towers stay frozen, so a batch of thousands is only their cached vectors."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from captionzoo.captions.data import open_data, path_key
 from captionzoo.captions.task import BACKBONE_THUMBNAIL
+from captionzoo.checkpoints.rereading import as_first_read
 from captionzoo.checkpoints.run_folder import Run
+from captionzoo.checkpoints.trained_on import keep_record, unseen
 from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
 from captionzoo.errors import UsageError, UserError
@@ -58,7 +61,9 @@ def plan(request: Request) -> Job:
     config, training = request.model_class.Config(**request.model_settings), request.training
     earlier = request.resumed or request.start_from
     towers = Towers(find_model(**earlier.description.preprocessing["towers"] if earlier else {"name": config.backbone}))
-    data = open_data(request.data, request.reading, BACKBONE_THUMBNAIL)
+    data = as_first_read(
+        request.resumed, partial(open_data, request.data, picture_size=BACKBONE_THUMBNAIL), request.reading
+    )
     validates = len(data.split("validation").pictures) > 1
     return Job(
         model_config=request.model_class.Config(**asdict(config) | {"width": towers.spec.width}),
@@ -70,6 +75,7 @@ def plan(request: Request) -> Job:
         if validates
         else None,
         examples="pairs",
+        keep_record=partial(keep_record, data=data, parent=request.start_from),
     )
 
 
@@ -80,12 +86,14 @@ def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = 
     stored, scorer = run.description.preprocessing, ClipScorer(run.folder)
     if not reading and not is_prepared(data) and stored.get("source") == path_key(data):
         reading = stored["reading"]
-    pairs = _pairs(open_data(data, reading or {}, BACKBONE_THUMBNAIL), split, scorer.towers)
+    held_out, overlap = unseen(run, open_data(data, reading or {}, BACKBONE_THUMBNAIL), split)
+    pairs = _pairs(held_out, split, scorer.towers)
     tuned = Pairs(*scorer.adapted(pairs.pictures, pairs.texts), pairs.offsets)  # type: ignore[call-arg]
     before, after = (_separation(each, scorer) for each in (pairs, tuned))
     return {
         "split": split,
         "pictures": len(pairs.pictures),
+        **overlap,
         "clipscore_model": scorer.towers.files.name,
         "before": {name: float(values.mean()) for name, values in before.items()},
         "after": {name: float(values.mean()) for name, values in after.items()},

@@ -50,6 +50,7 @@ class Job:
     initialize: "Callable[[ZooModel], None] | None" = None  # puts pretrained weights into a new model
     sampler: "Callable[[ZooModel], Callable[[], list[str]]] | None" = None  # sample outputs for TensorBoard
     scorer: "Callable[[ZooModel], Callable[[], float]] | None" = None  # higher is better; takes over from the loss
+    keep_record: "Callable[[Run], None] | None" = None  # stores in the run what it trains on, before any step
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ def compared(scenes_run, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("compared")
     rival = changed_copy(scenes_run, folder / "R&D", change)
+    (rival / "trained_on.npz").unlink(missing_ok=True)
     for name in ("latest", "previous"):
         (rival / f"{name}.safetensors").unlink(missing_ok=True)
     lines = output_of("compare", rival, scenes_run, "--out", folder / "report.html", "--json").splitlines()
@@ -58,7 +59,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(compared):
     path, _, own = compared
     page = path.read_text(encoding="utf-8")
     assert f"<b>perceiver</b> has the highest CIDEr, {own['cider']:.1f}" in page
-    assert "The training data of R&amp;D was not at hand" in page
+    assert "R&amp;D has no full record" in page
     assert "&lt;script&gt;" in page and "<script" not in page
     assert page.count("<svg") == 2
     assert set(re.findall(r'(?:src=|href=|url\()"(.{11})', page)) == {"data:image/"}
