@@ -11,7 +11,7 @@ import logging
 import os
 from pathlib import Path
 
-from captionzoo.cli.common import add_json_option, at_least, emit, given, import_tensorflow_quietly
+from captionzoo.cli.common import add_json_option, at_least, emit, given
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,6 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.brand and load_profile(arguments.brand),
     )
     server = Server(studio, arguments.host, arguments.port, os.environ.get("CAPTIONZOO_TOKEN"))
-    import_tensorflow_quietly()
     with server.running() as thread:
         try:
             emit(arguments, {"url": server.url}, f"Serving at {server.url}")

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -17,6 +17,7 @@ class Task:
     job: str
     doing: str
     announced: tuple[str, float] | None = None  # the last download that it began: the model, and its megabytes
+    converts: bool = False
 
     def summary(self) -> dict[str, Any]:
         """As /api/status gives it."""
@@ -24,13 +25,14 @@ class Task:
         if self.announced and (arrived := arrived_bytes(self.announced[0])) is not None:
             name, megabytes = self.announced
             download = {"name": name, "arrived_bytes": arrived, "total_bytes": round(megabytes * 1e6)}
-        return {"job": self.job, "doing": self.doing, "download": download}
+        doing = f"{self.doing}, which takes longer the first time" if self.converts else self.doing
+        return {"job": self.job, "doing": doing, "download": download}
 
 
 class Progress(logging.Handler):
-    """Hears of downloads from the hub module's log, so that it need not know which models a job will want."""
+    """Hears of downloads and conversions from the log, so that it need not know which models a job will want."""
 
-    source = logging.getLogger("captionzoo.pretrained.hub")
+    sources = tuple(map(logging.getLogger, ("captionzoo.pretrained.hub", "captionzoo.runtime.programs")))
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,15 +40,14 @@ class Progress(logging.Handler):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Follows downloads until the block ends."""
-        level = self.source.level
-        self.source.setLevel(logging.INFO)
-        self.source.addHandler(self)
-        try:
+        """Follows the log until the block ends."""
+        with ExitStack() as undo:
+            for source in self.sources:
+                undo.callback(source.setLevel, source.level)
+                undo.callback(source.removeHandler, self)
+                source.setLevel(logging.INFO)
+                source.addHandler(self)
             yield
-        finally:
-            self.source.removeHandler(self)
-            self.source.setLevel(level)
 
     @contextmanager
     def task(self, job: str, doing: str) -> Iterator[None]:
@@ -58,9 +59,12 @@ class Progress(logging.Handler):
             del self._tasks[threading.get_ident()]
 
     def emit(self, record: logging.LogRecord) -> None:
-        """Notes a download that this thread begins."""
-        if record.msg.startswith("Downloading") and (task := self._tasks.get(threading.get_ident())):
+        """Notes a download or a conversion that this thread begins."""
+        task = self._tasks.get(threading.get_ident())
+        if task and record.msg.startswith("Downloading"):
             task.announced = cast(tuple[str, float], record.args)
+        elif task and record.msg.startswith("Converting"):
+            task.converts = True
 
     def summaries(self) -> list[dict[str, Any]]:
         """Every task that is under way."""

@@ -1,4 +1,4 @@
-"""The models behind the server. Each is loaded once, and run once so that it is compiled."""
+"""The models behind the server. Each is loaded once, and run once so that its programs are ready."""
 
 import logging
 import threading
@@ -12,6 +12,7 @@ import numpy as np
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.downloads import needs_download
 from captionzoo.errors import UserError, unknown_name
+from captionzoo.interruption import cancelled_by
 from captionzoo.memes.maker import Candidate as MemeCandidate
 from captionzoo.memes.maker import MemeMaker
 from captionzoo.memes.templates import Template
@@ -30,7 +31,6 @@ log = logging.getLogger(__name__)
 Loaded = TypeVar("Loaded")
 
 BUNDLED = "bundled"
-# The search is compiled for 1, 8 and 32 pictures. Filling 9 up to 32 costs more than a second batch of 8.
 CAPTION_BATCH = 8
 SAMPLE_SENTENCE = "The bus is late again"
 
@@ -52,7 +52,8 @@ class Model(Generic[Loaded]):
         with self._lock:
             if self.loaded is None:
                 try:
-                    with self._loading():
+                    # The next request needs the model too, so cancelling this one does not stop the loading.
+                    with self._loading(), cancelled_by(threading.Event()):
                         self.loaded = self._load()
                 except UserError as error:
                     raise ModelError(str(error)) from error
@@ -86,8 +87,7 @@ class ServedRun:
         from captionzoo.inference.captioner import Captioner
 
         captioner = Captioner.load(self.run.folder)
-        for size in (1, CAPTION_BATCH):
-            captioner.captions(np.zeros((size, 8, 8, 3), "uint8"))
+        captioner.prepare()
         return captioner
 
 
@@ -171,7 +171,7 @@ class Studio:
                 log.error("captionzoo: %s", error)
 
     def _write_sample(self) -> None:
-        """A local writer compiles during its first post."""
+        """A local writer is converted during its first post."""
         self.write_posts(make_brief(SAMPLE_SENTENCE, NOTICE), np.zeros((64, 64, 3), "uint8"), n=1, seed=0)
 
 

@@ -24,6 +24,8 @@ from PIL import ExifTags, Image
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
+from captionzoo.inference.captioner import Captioner
+from captionzoo.interruption import cancelled_by, check_cancelled
 from captionzoo.posts.maker import PostMaker
 from captionzoo.posts.profile import Profile
 from captionzoo.web import guard, routes, uploads
@@ -143,6 +145,21 @@ def test_a_model_loads_once_and_is_tried_again_after_a_failure():
         model()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: model(), range(4))) == ["loaded"] * 4
+
+
+def test_cancelling_a_request_does_not_throw_away_the_model_that_it_loads():
+    left = threading.Event()
+    left.set()
+    with cancelled_by(left):
+        assert Model(Progress(), "post", "the writer", lambda: check_cancelled() or "loaded")() == "loaded"
+
+
+def test_the_status_tells_of_a_conversion(scenes_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPTIONZOO_CACHE", str(tmp_path))
+    progress = Progress()
+    with progress.listening(), progress.task("caption", "Loading"):
+        Captioner.load(scenes_run).caption(png((9, 9)))
+        assert progress.summaries()[0]["doing"] == "Loading, which takes longer the first time"
 
 
 @pytest.mark.parametrize(
