@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the command's options."""
     parser.add_argument("--port", type=at_least(0), default=8000, metavar="N", help="default 8000; 0 takes a free one")
     parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs a token in CAPTIONZOO_TOKEN")
     parser.add_argument("--preload", action="store_true", help="download and load every model at the start")
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Serves until Ctrl-C."""
     from captionzoo.memes.maker import MemeMaker
     from captionzoo.posts.maker import PostMaker
     from captionzoo.posts.profile import load_profile

@@ -15,46 +15,64 @@ Picture = Annotated[Base64Bytes | None, Field(description="A picture file, in ba
 
 
 class Asked(BaseModel):
+    """A request's JSON body. A field that it does not know is refused."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
 class Refusal(BaseModel):
+    """The cause and the mend."""
+
     detail: str
 
 
 class ScoredCaption(BaseModel):
+    """A caption and the model's score for it; higher is better."""
+
     caption: str
     score: float
 
 
 class Captions(BaseModel):
+    """The best caption, and all of them."""
+
     caption: str
     candidates: list[ScoredCaption]
 
 
 class CaptionRow(Asked):
+    """One picture's caption."""
+
     image: Annotated[str, Field(min_length=1, max_length=1000)]
     """The picture's name, which is only written into the file."""
     caption: Text
 
 
 class CaptionFileRequest(Asked):
+    """Captions to put in a file."""
+
     rows: list[CaptionRow] = Field(max_length=MAX_PHOTOS)
     format: Literal["csv", "zip"] = "csv"
 
 
 class LitWord(BaseModel):
+    """A word, and where the model looked for it."""
+
     word: str
     light: list[list[float]] = Field(description="From 0 to 1, in rows of cells that cover the picture.")
 
 
 class Looks(BaseModel):
+    """Where the model looked for each word of a caption."""
+
     caption: str
     words: list[LitWord]
     key_word: int = Field(description="The index of the meaningful word whose light varies most over the picture.")
 
 
 class BriefRequest(Asked):
+    """What a post must say."""
+
     about: Text = ""
     voice: Name = ""
     platform: Name = ""
@@ -71,16 +89,22 @@ class BriefRequest(Asked):
 
 
 class CheckedBrief(BaseModel):
+    """What was changed or is doubtful in a brief that can be used."""
+
     warnings: list[str]
 
 
 class PostRequest(BriefRequest):
+    """A brief, perhaps with a picture."""
+
     picture: Picture = None
     n: int = Field(3, ge=1, le=MAX_POSTS)
     seed: Seed = 0
 
 
 class WrittenPost(BaseModel):
+    """A post, and the picture's alt text."""
+
     caption: str
     description: str
     warnings: list[str]
@@ -88,17 +112,23 @@ class WrittenPost(BaseModel):
 
 
 class Posts(BaseModel):
+    """Posts, best first, and the model that wrote them."""
+
     posts: list[WrittenPost]
     model: str
     overruled: bool = Field(description="Grave news got the notice voice and no standing tags. See `keep_voice`.")
 
 
 class LengthRequest(Asked):
+    """A text to count."""
+
     text: Text
     platform: Name = ""
 
 
 class Length(BaseModel):
+    """A text against a platform's limits."""
+
     length: int
     limit: int
     unit: str
@@ -106,6 +136,8 @@ class Length(BaseModel):
 
 
 class MemeRequest(Asked):
+    """A sentence, perhaps with a picture to use in place of the templates."""
+
     text: Text
     emotion: Name | None = None
     """By default the classifier's."""
@@ -117,6 +149,8 @@ class MemeRequest(Asked):
 
 
 class MadeMeme(BaseModel):
+    """One meme of a sheet."""
+
     emotion: str | None
     template: str
     caption: str
@@ -128,11 +162,15 @@ class MadeMeme(BaseModel):
 
 
 class Memes(BaseModel):
+    """Memes, best first, and the model that wrote them, if any."""
+
     memes: list[MadeMeme]
     model: str | None
 
 
 class DrawRequest(Asked):
+    """A caption, and a template or a picture."""
+
     caption: Text | Texts
     """One text with " | " between its lines, or a list with a text for each box."""
     template: Name = ""
@@ -148,17 +186,23 @@ class DrawRequest(Asked):
 
 
 class Voice(BaseModel):
+    """A voice that posts can be written in."""
+
     key: str
     name: str
     traits: list[str]
 
 
 class PlatformName(BaseModel):
+    """A platform that posts can be written for."""
+
     key: str
     name: str
 
 
 class TemplateDetails(BaseModel):
+    """A template's name, and how many texts it takes."""
+
     key: str
     name: str
     boxes: int
@@ -181,24 +225,32 @@ class Settings(BaseModel):
 
 
 class Download(BaseModel):
+    """A model's download."""
+
     name: str
     arrived_bytes: int
     total_bytes: int
 
 
 class Task(BaseModel):
+    """What a model is busy with."""
+
     job: str
     doing: str
     download: Download | None
 
 
 class Place(BaseModel):
+    """Where a waiting request stands, from 1, among the `count` that wait in its lane."""
+
     ticket: str
     place: int
     count: int
 
 
 class Status(BaseModel):
+    """What the server is doing."""
+
     instance: str = Field(description="Changes when the server is started again.")
     tasks: list[Task]
     waiting: list[Place]

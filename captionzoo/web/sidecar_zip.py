@@ -12,6 +12,7 @@ def sidecar_zip(captions: list[tuple[str, str]]) -> bytes:
     """Takes each picture's name and caption. cat.jpg gets cat.txt, or cat.jpg.txt if there is a cat.png too."""
     pictures = [_relative(name) for name, _ in captions]
     stems = Counter(picture.parent / picture.stem for picture in pictures)
+    stems.update(pictures)  # or cat.jpg would read the text of cat.jpg.png
     texts = [each.parent / f"{each.name if stems[each.parent / each.stem] > 1 else each.stem}.txt" for each in pictures]
     if shared := [text for text, count in Counter(texts).items() if count > 1]:
         raise UserError(f'Two photos would share "{shared[0].as_posix()}". Remove or rename one.')
