@@ -22,9 +22,20 @@ from benchmarks.speed import contest
 from benchmarks.speed.contest import RESULTS_VARIABLE, detail
 from captionzoo.data_pipeline.workers import usable_cores
 
-GROUPS = ("training", "beam", "techniques", "text_models", "posts", "start", "sweep", "growth", "time_to_quality")
+GROUPS = (
+    "training",
+    "beam",
+    "backbone",
+    "techniques",
+    "text_models",
+    "posts",
+    "start",
+    "sweep",
+    "growth",
+    "time_to_quality",
+)
 HEADLINE = ("training", "beam")
-LIBRARIES = ("captionzoo", "tensorflow", "keras", "torch", "transformers", "ctranslate2")
+LIBRARIES = ("captionzoo", "tensorflow", "keras", "ai-edge-litert", "torch", "transformers", "ctranslate2")
 
 
 def main() -> int:

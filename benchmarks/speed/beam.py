@@ -2,7 +2,8 @@
 
 All get the same briefly trained weights and the same memories: those of validation pictures, with noise, without which
 so young a model would give them all one caption. All write exactly 17 tokens with 3 beams, and repeat no run of 4.
-Our last token is the end; theirs is one more word.
+Our last token is the end; theirs is one more word. Ratios are for our default, int8, unless the work ends in
+"-float32". Captions are compared with ours in float32.
 """
 
 import json
@@ -15,6 +16,7 @@ import numpy as np
 from benchmarks.speed import beam_peers
 from benchmarks.speed.beam_peers import NO_REPEAT, WORDS
 from benchmarks.speed.contest import Entry, Result, contest, detail, in_own_process, ratio
+from captionzoo.runtime.precision import PRECISIONS
 
 PICTURES = 32
 SIZES = {"": {}, "wide-": {"width": 256, "decoder_layers": 3, "expansion": 4, "latents": 49}}
@@ -38,13 +40,15 @@ def compare(work: str, folder: Path, batch: int) -> None:
         "ctranslate2-int8": beam_peers.ctranslate2_settings(folder, batch, "int8"),
     }
     contestants = {name: each for settings in peers.values() for name, each in settings.items()}
-    results = contest(work, "pictures", {"captionzoo": partial(ours, folder, batch), **contestants}, seconds=0.3)
-    mine = results.pop("captionzoo")
-    detail(work=work, different_captions=len(set(map(tuple, mine.answer))))
+    contestants |= {f"captionzoo {precision}": partial(ours, folder, batch, precision) for precision in PRECISIONS}
+    results = contest(work, "pictures", contestants, seconds=0.3)
+    exact = results.pop("captionzoo float32")
+    detail(work=work, different_captions=len(set(map(tuple, exact.answer))))
     for name, result in results.items():
-        check_agreement(work, name, mine, result)
+        check_agreement(work, name, exact, result)
     for peer, settings in peers.items():
-        ratio(work, peer, mine, [results[name] for name in settings])
+        ratio(work, peer, results["captionzoo int8"], [results[name] for name in settings])
+    ratio(f"{work}-float32", "ctranslate2-fp32", exact, [results[name] for name in peers["ctranslate2-fp32"]])
 
 
 def check_agreement(work: str, name: str, mine: Result, theirs: Result) -> None:
@@ -70,11 +74,13 @@ def prepare(data: Path, folder: Path, settings: dict[str, int]) -> None:
     (folder / "config.json").write_text(json.dumps(asdict(model.config)))
 
 
-def ours(folder: Path, batch: int) -> Entry:
+def ours(folder: Path, batch: int, precision: str) -> Entry:
     import captionzoo
     from captionzoo.decoding.options import SearchOptions
 
+    captionzoo.set_precision(precision)
     captioner = captionzoo.Captioner.load(folder / "run")
+    captioner.trained.identity = None  # this program is not the run's own, so it is not cached
     captioner.model.encode = lambda inputs: inputs["memory"]
     seeds = np.zeros(batch, "int32")
 

@@ -36,5 +36,5 @@ def command(*arguments: object) -> dict[str, float]:
 
 
 def empty_cache(scratch: Path) -> AbstractContextManager[Any]:
-    """For processes started within, nothing is prepared, extracted or compiled yet. Downloads are kept."""
+    """For processes started within, nothing is prepared, extracted or converted yet. Downloads are kept."""
     return patch.dict(os.environ, CAPTIONZOO_CACHE=str(scratch / "cache"))

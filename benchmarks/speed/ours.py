@@ -22,6 +22,7 @@ from captionzoo.checkpoints.weights import weight_arrays
 from captionzoo.data_pipeline.batching.batches import CaptionBatches
 from captionzoo.data_pipeline.batching.loader import Batches, Feed
 from captionzoo.data_pipeline.batching.packing import BatchPlan, pack_texts
+from captionzoo.runtime.precision import set_precision
 from captionzoo.runtime.tuning import tune_process
 from captionzoo.trainers.losses import Sums
 from captionzoo.trainers.task import Job, Request
@@ -103,16 +104,18 @@ def eager_training(model: str, data: Path, folder: Path) -> Entry:
     return Entry(step, lambda: PADDED_BATCH)
 
 
-def classifier(folder: Path, fast: bool = False) -> Callable[[Sequence[str]], list[list[float]]]:
+def classifier(folder: Path, precision: str) -> Callable[[Sequence[str]], list[list[float]]]:
     from captionzoo import EmotionClassifier
 
-    loaded = EmotionClassifier.load(folder, fast=fast)
+    set_precision(precision)
+    loaded = EmotionClassifier.load(folder)
     return lambda texts: [[found.scores[label] for label in loaded.labels] for found in loaded.classify(texts)]
 
 
-def meme_writer(folder: Path) -> Callable[[Sequence[tuple[str, str, str]]], list[str]]:
+def meme_writer(folder: Path, precision: str) -> Callable[[Sequence[tuple[str, str, str]]], list[str]]:
     from captionzoo import MemeCaptioner
 
+    set_precision(precision)
     loaded = MemeCaptioner.load(folder)
     return lambda asked: [drafts[0].text for drafts in loaded.drafts(asked)]
 

@@ -2,7 +2,7 @@
 
 A work is MODEL-train, MODEL-TASK, MODEL-export or a command's name, and a side is cli, python, http or saved-model.
 The bundled models and the Perceiver go through every side. The other models are trained for a few steps and then
-called from Python; `--sides "*"` gives them every side too. Python comes first, and fills the compile cache.
+called from Python; `--sides "*"` gives them every side too. Python comes first, and builds the programs.
 """
 
 import time
@@ -94,8 +94,6 @@ class Sweep:
         if wanted("cli", sides):
             for chosen in (items[:1], items):
                 self.cli(work, len(chosen), *interfaces.command_line(task, run, folder, chosen))
-            if name == "bundled-caption":
-                self.cli(f"{work}-fast", count, "caption", "--fast", *items)
 
     def commands(self, chosen: list[Photo]) -> None:
         (folder := self.scratch / str(len(chosen))).mkdir()

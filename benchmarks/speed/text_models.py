@@ -4,8 +4,7 @@ MODEL-train  the small preset, both sides on the same length-bucketed batches, m
 MODEL-256    from texts to probabilities or memes: `EmotionClassifier.classify`, or `MemeCaptioner.drafts`
 MODEL-1      the same, a sentence at a time
 
-Our default is float32, so it also gets a ratio against PyTorch's float32; a work ending in "-fast" is our `fast=True`.
-These are steady states: a classifier is made to compile at once, where by default it would wait for 1,000 batches.
+Our default is int8. A work ending in "-float32" has both sides in float32.
 The classifiers are untrained, and the GRU writes with the bundled weights.
 """
 
@@ -65,9 +64,8 @@ def inference(
         inputs = [example.text for example in read_labelled(data)]
     chosen = spread(inputs, max(size, SINGLES))
     calls = [chosen[start : start + size] for start in range(0, len(chosen), size)]
-    loaders = {"captionzoo": late(ours, folder)} | {name: late(theirs, folder, *how) for name, how in settings.items()}
-    if model in ("frozen-encoder", "bert"):
-        loaders["captionzoo-fast"] = late(ours, folder, fast=True)
+    loaders = {"captionzoo": late(ours, folder, "int8"), "captionzoo-float32": late(ours, folder, "float32")}
+    loaders |= {name: late(theirs, folder, *how) for name, how in settings.items()}
     return {name: partial(answering, load, calls) for name, load in loaders.items()}
 
 
@@ -82,15 +80,14 @@ def answering(load: Callable[[], Callable[[list[Any]], list[Any]]], calls: list[
 
 
 def compare_precisions(work: str, results: dict[str, Result]) -> None:
-    for suffix, against in (("", "pytorch-float32"), ("-fast", "pytorch")):
-        theirs = [result for name, result in results.items() if name.startswith(against)]
-        if theirs and (ours := results.get(f"captionzoo{suffix}")):
-            ratio(work + suffix, against, ours, theirs)
+    theirs = [result for name, result in results.items() if name.startswith("pytorch-float32")]
+    if theirs and (ours := results.get("captionzoo-float32")):
+        ratio(f"{work}-float32", "pytorch-float32", ours, theirs)
 
 
 def check_agreement(work: str, results: dict[str, Result]) -> None:
-    for name in sorted(results.keys() - {"captionzoo"}) if "captionzoo" in results else ():
-        mine, theirs = np.array(results["captionzoo"].answer), np.array(results[name].answer)
+    for name in sorted(results.keys() - {"captionzoo-float32"}) if "captionzoo-float32" in results else ():
+        mine, theirs = np.array(results["captionzoo-float32"].answer), np.array(results[name].answer)
         error = float(np.mean(mine != theirs)) if work.startswith(GRU) else disagreement(mine, theirs)
         detail(work=work, row=name, disagreement=error)
         if not error <= MAX_DISAGREEMENT:
