@@ -10,12 +10,21 @@ examples:
 """
 
 import argparse
-from typing import Any
 
-from captionzoo.cli.common import add_json_option, add_layout_options, add_vocabulary_options, at_least, emit
+from captionzoo.cli.common import (
+    LAYOUT_OPTIONS,
+    add_json_option,
+    add_layout_options,
+    add_vocabulary_options,
+    at_least,
+    emit,
+)
 from captionzoo.interruption import on_interruption
 
-_NOT_OPTIONS = {"source", "out", "json", "clean", "plugin"}
+_OPTIONS = {
+    *("workers", "images", *LAYOUT_OPTIONS),
+    *("picture_size", "splits", "seed", "vocabulary", "coverage", "vocabulary_size"),
+}
 _CLEANING_STEPS = {
     *("strip", "min_words", "max_words", "language", "language_detector"),
     *("names", "spacy_model", "repeats", "drop_grey"),
@@ -62,8 +71,9 @@ def run(arguments: argparse.Namespace) -> None:
     from captionzoo.data_pipeline.cleaning import Cleaning
     from captionzoo.data_pipeline.preparing.prepare import prepare
 
-    options: dict[str, Any] = {key: value for key, value in vars(arguments).items() if key not in _NOT_OPTIONS}
-    cleaning = Cleaning.named(arguments.clean, **{key: options.pop(key) for key in _CLEANING_STEPS & set(options)})
+    typed = vars(arguments)
+    cleaning = Cleaning.named(arguments.clean, **{key: typed[key] for key in _CLEANING_STEPS & typed.keys()})
+    options = {key: typed[key] for key in _OPTIONS & typed.keys()}
     with on_interruption():
         data = prepare(arguments.source, arguments.out, clean=cleaning, **options)
 
