@@ -50,3 +50,21 @@ def album(tmp_path, photo, table):
         photo(index, tmp_path / "album" / f"{index}.png")
     rows = [(f"{index}.png", f"A {kind} of thing {index}.") for kind in ("photo", "view") for index in range(40)]
     return table(tmp_path / "album" / "captions.csv", rows).parent
+
+
+@pytest.fixture
+def files(tmp_path, photo):
+    """Writes a source folder from names and contents: text, bytes, what JSON can hold, or `...` for a picture."""
+
+    def write(contents):
+        for seed, (name, content) in enumerate(contents.items()):
+            path = tmp_path / "source" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if content is ...:
+                photo(seed, path)
+            else:
+                text = json.dumps(content) if isinstance(content, dict | list) else content
+                path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / "source"
+
+    return write

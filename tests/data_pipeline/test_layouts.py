@@ -7,7 +7,7 @@ from captionzoo.data_pipeline.readers import read_records
 from captionzoo.errors import UserError
 
 ONE, TWO = "Café à São Paulo 🐈", "NA"
-PICTURE = object()
+PICTURE = ...
 
 
 def coco(image_id, caption):
@@ -130,39 +130,23 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture
-def source(tmp_path, photo):
-    def write(files):
-        for seed, (name, content) in enumerate(files.items()):
-            path = tmp_path / "source" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if content is PICTURE:
-                photo(seed, path)
-            else:
-                text = json.dumps(content) if isinstance(content, dict | list) else content
-                path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return tmp_path / "source"
-
-    return write
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_layout_is_read_from_its_folder_or_its_file(source, tmp_path, lines, layout):
-    files, entry, kept, dropped = LAYOUTS[layout]
-    folder = source(files)
+def test_a_layout_is_read_from_its_folder_or_its_file(files, tmp_path, lines, layout):
+    content, entry, kept, dropped = LAYOUTS[layout]
+    folder = files(content)
     for index, named in enumerate([folder, *([folder / entry] if entry else [])]):
         data = prepare(named, tmp_path / f"out{index}")
         assert lines(data, "records", "image", "caption", "split") == kept
         assert data.summary["dropped"] == dropped
 
 
-def test_references_need_no_pictures(source):
-    [record] = read_records(source({"captions.json": json.dumps(coco(7, ONE)).encode("utf-16")}))
+def test_references_need_no_pictures(files):
+    [record] = read_records(files({"captions.json": json.dumps(coco(7, ONE)).encode("utf-16")}))
     assert (record.image, record.image_id, record.caption) == ("007.jpg", "7", ONE)
 
 
 @pytest.mark.parametrize(
-    "files, message",
+    "content, message",
     [
         ({"a.csv": "image,caption\na,b", "a old.csv": "image,caption\na,c"}, "a old.csv, a.csv. Name the one"),
         ({"a.jpg": PICTURE, "a.txt": "x", "guesses.jsonl": {"image": "a.jpg", "caption": "y"}}, "--layout sidecar"),
@@ -172,9 +156,9 @@ def test_references_need_no_pictures(source):
         ({"t.csv": "image,caption\ngone.jpg,x"}, r'(?s)no usable pair.*t.csv row 2: no picture "gone.jpg".*--images'),
     ],
 )
-def test_an_unclear_source_gets_the_cause_and_the_mend(source, tmp_path, files, message):
+def test_an_unclear_source_gets_the_cause_and_the_mend(files, tmp_path, content, message):
     with pytest.raises(UserError, match=message):
-        prepare(source(files), tmp_path / "out")
+        prepare(files(content), tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -188,25 +172,25 @@ def test_an_unclear_source_gets_the_cause_and_the_mend(source, tmp_path, files, 
         "https://example.com/uploads/Caf%C3%A9%201.jpg?width=640",
     ],
 )
-def test_a_path_from_another_machine_finds_its_picture(source, tmp_path, lines, written):
-    folder = source({"t.csv": f"image,caption\n{written},x", "may/Café 1.jpg": PICTURE, "may/other.jpg": PICTURE})
+def test_a_path_from_another_machine_finds_its_picture(files, tmp_path, lines, written):
+    folder = files({"t.csv": f"image,caption\n{written},x", "may/Café 1.jpg": PICTURE, "may/other.jpg": PICTURE})
     assert lines(prepare(folder, tmp_path / "out"), "records", "image") == [("may/Café 1.jpg",)]
 
 
-def test_a_caption_never_goes_to_a_namesake_in_another_folder(source, tmp_path, lines):
+def test_a_caption_never_goes_to_a_namesake_in_another_folder(files, tmp_path, lines):
     names = ["D:/x/paris/1.jpg", "1.jpg", "london/2.jpg", "paris/3.jpg", "rome/3.jpg"]
     pictures = dict.fromkeys(["paris/1.jpg", "london/1.jpg", "paris/2.jpg", "paris/3.jpg"], PICTURE)
-    folder = source({"t.csv": "image,caption\n" + "".join(f"{name},{name}\n" for name in names), **pictures})
+    folder = files({"t.csv": "image,caption\n" + "".join(f"{name},{name}\n" for name in names), **pictures})
     data = prepare(folder, tmp_path / "out")
     assert lines(data, "records", "image", "caption") == [("paris/1.jpg", names[0]), ("paris/3.jpg", names[3])]
     assert data.summary["dropped"] == {"missing_picture": 2, "ambiguous_picture": 1}
 
 
-def test_no_path_in_a_table_leaves_the_named_folders(source, tmp_path, photo, lines):
+def test_no_path_in_a_table_leaves_the_named_folders(files, tmp_path, photo, lines):
     private = tmp_path / "source-private" / "secret.jpg"
     photo(99, private)
     rows = f"image,caption\na.jpg,in\n../source-private/secret.jpg,up\n{private},absolute\nlink.jpg,link\n"
-    folder = source({"t.csv": rows, "a.jpg": PICTURE})
+    folder = files({"t.csv": rows, "a.jpg": PICTURE})
     (folder / "link.jpg").symlink_to(private)
     data = prepare(folder, tmp_path / "out")
     assert lines(data, "records", "caption") == [("in",)]

@@ -1,7 +1,10 @@
 import hashlib
 import json
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -15,6 +18,7 @@ from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import SPLITS, PreparedData, is_prepared
 from captionzoo.data_pipeline.preparing import sides, stages
 from captionzoo.data_pipeline.preparing.prepare import prepare
+from captionzoo.data_pipeline.readers import read_records
 from captionzoo.data_pipeline.vocabulary import UNKNOWN
 from captionzoo.errors import UserError
 
@@ -203,3 +207,27 @@ def test_the_command_prints_only_json_and_passes_its_options_on(album, tmp_path,
     assert PreparedData(tmp_path / "out").picture_size == 16
     wrong = command("prepare", album, "--out", tmp_path / "out", "--strip", "emojis")
     assert wrong.returncode == 2 and 'Did you mean "emoji"' in wrong.stderr
+
+
+def test_repeats_are_not_trained_on_twice_but_are_scored(album, tmp_path, table):
+    rows = [("0.png", "a dog"), ("0.png", "a cat"), ("0.png", "a dog"), ("1.png", "a dog")]
+    data = prepare(table(album / "captions.csv", rows), tmp_path / "out", splits="all-test")
+    assert data.split("test").references() == [["a dog", "a cat"], ["a dog"]]
+    assert data.split("test").scored_references() == [["a dog", "a cat", "a dog"], ["a dog"]]
+    assert sorted((record.image, record.caption) for record in read_records(data.folder)) == sorted(rows)
+
+
+def test_preparing_leaves_the_hosts_environment_and_warnings_alone(album, tmp_path):
+    script = """
+import os, sys, warnings
+before = dict(os.environ)
+import captionzoo
+captionzoo.prepare(*sys.argv[1:])
+from captionzoo.data_pipeline.cleaning.names import _one_thread
+with _one_thread():
+    pass
+assert dict(os.environ) == before
+assert not any("PIL" in str(each) for each in warnings.filters)
+"""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("KMP_")}
+    subprocess.run([sys.executable, "-c", script, album, tmp_path / "out"], check=True, env=environment)

@@ -1,9 +1,12 @@
 import json
 import subprocess
 import sys
+import time
 
 import openpyxl
 import pytest
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
@@ -122,3 +125,82 @@ def test_scoring_does_not_import_tensorflow(references, tmp_path):
     script = "import sys; sys.modules['tensorflow'] = None; from captionzoo.cli.main import main; sys.exit(main())"
     words = ["score", table(tmp_path / "p.jsonl", WRITTEN.items()), "--references", references]
     assert subprocess.run([sys.executable, "-c", script, *words], capture_output=True).returncode == 0
+
+
+TRUE = {
+    "a.jpg": ["a grey dog sleeps on the porch", "an old dog lies by the door", "an old dog lies by the door"],
+    "b.jpg": ["a boat drifts on the lake", "two people row a small boat", "a wooden boat near some reeds"],
+    "c.jpg": ["a child eats a ripe pear", "a girl holds some fruit", "a child eats a ripe pear"],
+}
+SAID = {"a.jpg": "a dog lies by the door", "b.jpg": "two people row a boat", "c.jpg": "a girl eats a ripe pear"}
+
+
+def agrees_with_pycocoevalcap(figures, said, true):
+    said = {name: [said[name]] for name in true}
+    theirs = [Bleu(4).compute_score(true, said, verbose=0)[0][3], Cider().compute_score(true, said)[0]]
+    return min(theirs) > 0.1 and [figures["bleu4"] / 100, figures["cider"] / 100] == pytest.approx(theirs)
+
+
+def in_a_cell(folder):
+    (folder / "r.csv").write_text("image,captions\n" + "".join(f'{name},"{TRUE[name]}"\n' for name in TRUE))
+    return folder / "r.csv"
+
+
+def on_lines(folder):
+    for name, texts in TRUE.items():
+        (folder / name).touch()
+        (folder / name).with_suffix(".txt").write_text("\n".join(texts))
+    return folder
+
+
+def as_karpathy(folder):
+    images = [{"filename": name, "sentences": [{"raw": text} for text in TRUE[name]]} for name in TRUE]
+    (folder / "r.json").write_text(json.dumps({"images": images}))
+    return folder / "r.json"
+
+
+def with_flags(folder):
+    annotations = [{"image_id": name, "caption": text} for name in TRUE for text in TRUE[name]]
+    annotations += [{"image_id": name, "caption": SAID[name], "is_rejected": True} for name in TRUE]
+    annotations += [{"image_id": "blurred.jpg", "caption": "too poor to tell", "is_precanned": True}]
+    images = [{"id": name, "file_name": name} for name in (*TRUE, "blurred.jpg")]
+    (folder / "r.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    return folder / "r.json"
+
+
+@pytest.mark.parametrize("saved", [in_a_cell, on_lines, as_karpathy, with_flags, lambda folder: TRUE])
+def test_references_score_as_in_pycocoevalcap_with_their_repeats(tmp_path, saved):
+    figures = score(SAID, saved(tmp_path))
+    assert agrees_with_pycocoevalcap(figures, SAID, TRUE) and figures["missing"] == 0
+
+
+def test_a_picture_without_a_valid_reference_is_not_scored(tmp_path):
+    figures = score(SAID | {"blurred.jpg": "a wall"}, with_flags(tmp_path))
+    assert agrees_with_pycocoevalcap(figures, SAID, TRUE) and (figures["pictures"], figures["unmatched"]) == (3, 0)
+
+
+@pytest.mark.parametrize("wrapped", ["<start> {} <end>", "startseq {} endseq", "<s>{}</s><pad><pad>"])
+def test_markers_are_not_scored(tmp_path, wrapped):
+    (tmp_path / "p.txt").write_text("".join(f"{name} {wrapped.format(text)}\n" for name, text in SAID.items()))
+    marked = {name: [wrapped.format(text) for text in texts] for name, texts in TRUE.items()}
+    assert agrees_with_pycocoevalcap(score(tmp_path / "p.txt", marked), SAID, TRUE)
+
+
+def test_chinese_is_scored_by_character_and_says_so():
+    true = {1: ["一只灰猫在窗台上睡觉", "猫趴在窗边"], 2: ["两个人在湖上划船", "小船漂在水面"], 3: ["女孩在吃梨"]}
+    said = {1: "一只猫在窗台上睡觉", 2: "两个人在划船", 3: "男孩在吃梨"}
+    figures = score({key: [f"{text}。"] for key, text in said.items()}, true)
+    spaced = {key: list(map(" ".join, texts)) for key, texts in true.items()}
+    assert agrees_with_pycocoevalcap(figures, {key: " ".join(text) for key, text in said.items()}, spaced)
+    assert figures["scored_by"] == "character"
+
+
+def test_a_prediction_is_not_scored_against_a_namesake_in_another_folder():
+    figures = score({"may/1.jpg": "a cat", "june/2.jpg": "a bus"}, {"may/1.jpg": ["a cat"], "may/2.jpg": ["a bus"]})
+    assert (figures["pictures"], figures["unmatched"]) == (1, 1)
+
+
+def test_many_references_of_one_name_take_linear_time():
+    captions, start = {f"sku{number}/front.jpg": f"item {number}" for number in range(4000)}, time.process_time()
+    assert score({f"D:/shop/{name}": text for name, text in captions.items()}, captions)["rouge_l"] == 100
+    assert time.process_time() - start < 10

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
+from captionzoo.posts.drafting import read_past_posts
 from captionzoo.posts.profile import Profile, load_profile
 
 START = 'format = "captionzoo-brand"\nversion = 1\n'
@@ -69,3 +70,9 @@ def test_a_profile_is_drafted_from_one_accounts_own_posts(tmp_path, capsys):
 
     assert main([*command, "--account", "other"]) == 1
     assert load_profile(tmp_path / "b.toml") == profile
+
+
+def test_the_archive_of_x_gives_its_posts(tmp_path):
+    tweets = [{"tweet": {"entities": {"hashtags": [{"text": "Tarnside"}]}, "full_text": post}} for post in PAST]
+    (tmp_path / "tweets.js").write_text(f"window.YTD.tweets.part0 = {json.dumps(tweets, indent=2)}")
+    assert read_past_posts(tmp_path / "tweets.js") == [post.strip() for post in PAST]

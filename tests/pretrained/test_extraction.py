@@ -3,10 +3,13 @@ import shutil
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow
 import pytest
 from PIL import Image
+from pyarrow import parquet
 from safetensors.numpy import load_file, save_file
 
+from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.errors import UserError
 from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
 from captionzoo.pretrained.extraction import ensure_features, load_view
@@ -83,3 +86,14 @@ def test_a_backbones_program_gives_what_its_layer_does(tiny_model, kind):
     program = backbone_program(spec)
     np.testing.assert_allclose(program(pictures), load_backbone(spec)(pictures), atol=1e-3, rtol=1e-3)
     assert not program.program.uses_xla
+
+
+def test_pictures_inside_a_parquet_file_give_the_features_of_their_files(tiny_model, pictures, tmp_path):
+    rows = [{"image": picture.path.read_bytes(), "caption": "x"} for picture in pictures]
+    parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "t.parquet", row_group_size=10)
+    packed = prepare(tmp_path / "t.parquet", tmp_path / "out").pictures(range(len(pictures)))
+    spec, digests = resolve_backbone(str(tiny_model("timm_resnet")), grid=2), [each.digest for each in pictures]
+    store = ensure_features(spec, packed)
+    from_packed = store.read(digests, [0] * len(digests))
+    store.path.unlink()
+    np.testing.assert_array_equal(from_packed, ensure_features(spec, pictures).read(digests, [0] * len(digests)))
