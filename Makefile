@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench bench-headline
+.PHONY: demo test test-slow lint bench bench-headline
 
 demo: .venv/.installed
 	$(BIN)/captionzoo demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

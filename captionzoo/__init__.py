@@ -31,6 +31,7 @@ _HOMES = {
     "make_meme": "memes.maker",
     "make_post": "posts.maker",
     "prepare": "data_pipeline.preparing.prepare",
+    "prepare_fit": "fitting",
     "register": "zoo.registry",
     "score": "evaluation.scoring",
     "score_posts": "posts.metrics.scoring",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from captionzoo.evaluation.clipscore import ClipScorer as ClipScorer
     from captionzoo.evaluation.scoring import score as score
     from captionzoo.exporting import export as export
+    from captionzoo.fitting import prepare_fit as prepare_fit
     from captionzoo.inference.captioner import Captioner as Captioner
     from captionzoo.inference.classifier import EmotionClassifier as EmotionClassifier
     from captionzoo.memes.captioner import MemeCaptioner as MemeCaptioner

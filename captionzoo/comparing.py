@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.training import BUNDLED_WRITER, options_for
+from captionzoo.errors import UsageError
+from captionzoo.training import options_for, task_of
 
 
 def compare(
@@ -20,16 +21,10 @@ def compare(
 
     Writers may also be given as tables of their posts. `options` are those of `evaluate`.
     """
-    if any(map(_is_writer, runs)):
-        from captionzoo.posts.metrics.comparison import compare_writers
-
-        return compare_writers(runs, Path(out), data, split, reading or {}, **options_for("post", options))
-    from captionzoo.captions.comparison import compare as compare_captioners
-
-    return compare_captioners(runs, out, data, split, reading, **options_for("caption", options))
-
-
-def _is_writer(name: str | Path) -> bool:
-    return (
-        name == BUNDLED_WRITER or Path(name).is_file() or (Run(name).exists and Run(name).architecture.task == "post")
-    )
+    if any(Path(name).is_file() for name in runs):
+        task = task_of(Run.find(None, "post").description.model)
+    else:  # "bundled" is of the others' task
+        task = task_of(Run.find(next((name for name in runs if name != "bundled"), None)).description.model)
+    if task.compare is None:
+        raise UsageError(f"Models for the {task.name} task are not compared on a page. Evaluate each of them.")
+    return task.compare(runs, Path(out), data, split, reading or {}, **options_for(task.name, options))

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from captionzoo.checkpoints.run_folder import BUNDLED, Run
+from captionzoo.checkpoints.run_folder import Run
 from captionzoo.errors import UsageError, unknown_name
 from captionzoo.runtime.backend import require_tensorflow
 from captionzoo.training import task_of
-from captionzoo.zoo.registry import TASKS
 
 FORMATS = ("savedmodel", "litert")
 
@@ -16,10 +15,8 @@ def export(run: str | Path, out: str | Path, *, format: str = "savedmodel", **se
     """Writes a run's best weights as a "savedmodel" or for "litert".
 
     `search` options are SearchOptions' fields, fixed from then on.
-    `run` may also be "bundled", for the bundled captioner, or "bundled-" and another task's name.
     """
-    bundled = {"bundled": "caption"} | {f"bundled-{task}": task for task in TASKS}
-    found = Run(BUNDLED / bundled[str(run)] if run in bundled else run)
+    found = Run.find(run)
     model = found.description.model
     task = task_of(model)
     if task.serving is None:

@@ -13,5 +13,5 @@ for _architecture in ARCHITECTURES.values():
 
 
 def load_model(source: str | Path) -> ZooModel:
-    """The model in a run folder, with its best weights, or in a .keras file."""
-    return keras.saving.load_model(source) if Path(source).suffix == ".keras" else Run(source).load_model()
+    """The model of a run, with its best weights, or in a .keras file."""
+    return keras.saving.load_model(source) if Path(source).suffix == ".keras" else Run.find(source).load_model()

@@ -10,7 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from captionzoo.checkpoints.run_folder import Description, Progress, Run
+from captionzoo.checkpoints.local_paths import reveal_named_paths
+from captionzoo.checkpoints.run_folder import Run
+from captionzoo.checkpoints.schemas import Description, Progress
 from captionzoo.checkpoints.sizes import oversized
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.data_pipeline.batching.loader import Feed
@@ -31,7 +33,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-BUNDLED_WRITER = "bundled-post"
 MEASURING = {"metrics", "sample", "judge", "judge_endpoint", "reasoned", "scorer", "encoder"}
 MIN_DEFAULT_STEPS = 300  # a preset's epochs over a few hundred pairs would be a handful of steps
 STEPS_AHEAD_OF_A_GPU = 25
@@ -151,11 +152,19 @@ def serve_input(
             time.sleep(60)
 
 
-def evaluate(run: str | Path, data: str | Path, split: str = "test", **options: Any) -> dict[str, Any]:
-    """Scores a run's best weights on one split of a source or prepared folder. "bundled-post" is the default writer."""
-    found = Run.find(None, "post") if run == BUNDLED_WRITER else Run(run)
+def evaluate(
+    run: str | Path | Sequence[str | Path], data: str | Path, split: str = "test", **options: Any
+) -> dict[str, Any]:
+    """Scores a run's best weights, or several captioners as an ensemble, on one split of the data."""
+    first, *others = [run] if isinstance(run, str | Path) else run
+    found = Run.find(first)
     task = task_of(found.description.model)
-    return task.evaluate(found, Path(data), split, **options_for(task.name, options))
+    found.check_settings(options=task.options)
+    options = options_for(task.name, options)
+    if others and task.name != "caption":
+        raise UsageError("Only captioners make an ensemble. Name one run.")
+    ensemble = {"ensemble": [Run.find(other, task.name) for other in others]} if others else {}
+    return task.evaluate(found, Path(data), split, **options, **ensemble)
 
 
 def task_of(model: str) -> Task:
@@ -186,7 +195,7 @@ def _checked_start(model: str, data: str | Path, preset: str, start_from: str | 
         raise unknown_name("preset", preset, PRESETS)
     if not Path(data).exists():
         raise UserError(f"There is no file or folder {data}. Check the path given as --data.")
-    return None if start_from is None else Run.find(None if start_from == "bundled" else start_from, task_name)
+    return None if start_from is None else Run.find(start_from, task_name)
 
 
 def _request(
@@ -209,6 +218,9 @@ def _request(
             raise unknown_name(name, asked[name], known)
     if problem := oversized(asked):
         raise UsageError(f"{problem}.")
+    for earlier in filter(None, (parent, resumed)):
+        earlier.check_settings(config=model_class.Config, options=task.options, training=TrainingConfig)
+        reveal_named_paths(earlier.description, asked)
     unasked = preset_settings(model_class.presets, preset, asked, parent)
     if resumed:
         defaults = {item.name: item.default for kind in kinds for item in fields(kind)}

@@ -1,1 +1,1 @@
-"""Run folders, SavedModel export and the bundled models."""
+"""Run folders, the ways to name them, and the bundled models."""

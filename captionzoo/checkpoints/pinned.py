@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from captionzoo.checkpoints.hub_runs import hub_repository
 from captionzoo.errors import UserError
 from captionzoo.storage import explaining_full_disk, flush_to_disk, inside
 
@@ -42,12 +43,18 @@ def with_models_found(preprocessing: dict[str, Any], run: Path) -> dict[str, Any
                 f"{run} names a {role} outside its folder: {name!r}. If that is yours, copy it to "
                 f'{run / COPIES / role} and put "./{COPIES}/{role}" as its name under "preprocessing" in run.json.'
             )
-        copy = inside(run, run / name)
+        copy = inside(hub_repository(run) or run, run / name)
         for file in copy.glob("*"):
-            inside(run, file)
-        return str(copy.resolve())
+            inside(hub_repository(run) or run, file)
+        return str(run.resolve() / copy.relative_to(run))
 
     return _with_local_names(preprocessing, found)
+
+
+def hub_models(preprocessing: dict[str, Any]) -> list[str]:
+    """The names of those that are on the hub."""
+    pinned = [model for model in preprocessing.values() if isinstance(model, dict) and "revision" in model]
+    return [model["name"] for model in pinned if _HUB_NAME.fullmatch(model["name"])]
 
 
 def _with_local_names(preprocessing: dict[str, Any], rename: Callable[[str, str], str]) -> dict[str, Any]:

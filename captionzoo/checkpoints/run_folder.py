@@ -1,22 +1,25 @@
 """A run folder: what was trained and how, its best and latest weights, and how far it has come."""
 
-import json
 import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from captionzoo.checkpoints.hub_runs import SCHEME, download_run, hub_repository
+from captionzoo.checkpoints.local_paths import remember_paths, with_own_paths, without_paths
+from captionzoo.checkpoints.model_card import CARD, write_card
 from captionzoo.checkpoints.pinned import COPIES, with_models_copied, with_models_found
+from captionzoo.checkpoints.schemas import Description, Preprocessing, Progress, Sizes, mismatch
 from captionzoo.checkpoints.sizes import oversized
 from captionzoo.checkpoints.weight_files import Arrays, read_arrays, write_arrays
-from captionzoo.errors import UserError
-from captionzoo.storage import SCRATCH_PREFIX, damaged, inside, locked, read_versioned, write_versioned
+from captionzoo.errors import UsageError, UserError
+from captionzoo.storage import SCRATCH_PREFIX, checked, damaged, inside, locked, read_versioned, write_versioned
 from captionzoo.zoo.registry import Architecture, architecture
 
 if TYPE_CHECKING:
@@ -30,85 +33,77 @@ DESCRIPTION, LOCK = "run.json", ".captionzoo.lock"
 BEST, LATEST, PREVIOUS = "best.safetensors", "latest.safetensors", "previous.safetensors"
 
 
-@dataclass(frozen=True)
-class Description:
-    """Written once, when the run begins."""
-
-    model: str
-    preset: str
-    created: str
-    asked: dict[str, Any]  # the settings that the user gave; the next three are all settings, resolved
-    config: dict[str, Any]
-    options: dict[str, Any]
-    training: dict[str, Any]
-    data_fingerprint: str
-    preprocessing: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Stored inside the latest checkpoint. Batches are a function of the step, so that is the data position too."""
-
-    budget: dict[str, Any] = field(default_factory=dict)
-    step: int = 0
-    seconds: float = 0.0
-    examples: int = 0
-    loss: float = 0.0
-    finished: bool = False
-    best_step: int = 0
-    stale_validations: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)  # an entry for each validation
-
-    @property
-    def validated_step(self) -> int:
-        """That of the latest validation."""
-        return int(self.history[-1]["step"]) if self.history else 0
-
-    def to_json(self) -> str:
-        """As a checkpoint holds it."""
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def from_json(cls, text: str | bytes) -> "Progress":
-        """The reverse of `to_json`."""
-        return cls(**json.loads(text))
-
-
 class Run:
+    """The run in a folder, or the one that will be. `find` also takes the other ways to name one."""
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self.name = self.folder.resolve().name
         self.logs = self.folder / "logs"
+        repository = hub_repository(self.folder)
+        self.name = repository.name.rpartition("--")[2] if repository else self.folder.resolve().name
+        self._bounds = repository or self.folder  # which no link may leave
 
     @classmethod
-    def find(cls, folder: str | Path | None, task: str) -> "Run":
-        """A run that must be for this task; without a folder, the bundled one."""
-        run = cls(BUNDLED / task if folder is None else folder)
-        if run.architecture.task != task:
-            raise UserError(f"{run.folder} holds {run.description.model}, which is not a model for the {task} task.")
+    def find(cls, name: str | Path | None, task: str | None = None) -> "Run":
+        """By its folder, as hf://owner/name, or as "bundled-" and a task's name. Given a `task`, it must be for that.
+
+        None and "bundled" stand for that task's bundled run, or else for the bundled captioner.
+        """
+        if name in (None, "bundled"):
+            name = f"bundled-{task or 'caption'}"
+            if not _is_bundled(name):
+                raise UsageError(f"No run is bundled for the {task} task. Name a run folder.")
+        if isinstance(name, str) and name.startswith(SCHEME):
+            run = cls(download_run(name, DESCRIPTION, BEST))
+        else:
+            run = cls(BUNDLED / str(name).removeprefix("bundled-") if _is_bundled(name) else str(name))
+        if run.architecture.task != (task or run.architecture.task):
+            raise UserError(f"{name} holds {run.description.model}, which is not a model for the {task} task.")
         return run
+
+    @classmethod
+    def is_named_by(cls, name: str | Path) -> bool:
+        """For an option that also takes other things, such as a pretrained model."""
+        return name == "bundled" or _is_bundled(name) or str(name).startswith(SCHEME) or cls(name).exists
 
     @property
     def exists(self) -> bool:
+        """Whether it has begun."""
         return self._has(DESCRIPTION)
 
     @cached_property
     def description(self) -> Description:
+        """Checked, and with no path but those that this user's own training recorded."""
         if not self.exists:
             raise UserError(f"{self.folder} is not a run: it has no {DESCRIPTION}. Name the --out folder of `train`.")
         path = self.folder / DESCRIPTION
         stored = read_versioned(path, "run", VERSION)
-        for name, kind in Description.__annotations__.items():
-            if not isinstance(stored[name], str if kind is str else dict):
-                raise damaged(path, f"{name!r} is of the wrong type")
+        checked(path, stored, Description)
         if problem := oversized(stored):
             raise damaged(path, problem)
+        checked(path, stored["config"], Sizes, "config")
+        checked(path, stored["preprocessing"], Preprocessing, "preprocessing")
         stored["preprocessing"] = with_models_found(stored["preprocessing"], self.folder)
-        return Description(**{name: stored[name] for name in Description.__annotations__})
+        # From `stored`, whose dictionaries name the file when they lack a key.
+        description = Description(**{name: stored[name] for name in Description.__annotations__})
+        if problem := mismatch(description):
+            raise damaged(path, problem)
+        return with_own_paths(description, path.read_bytes())
 
     @property
     def architecture(self) -> Architecture:
+        """Of its model, which must be registered."""
         return architecture(self.description.model)
+
+    def check_settings(self, **kinds: type) -> None:
+        """Refuses a stored `config`, `options` or `training` that does not fit the dataclass given under that name."""
+        for part, kind in kinds.items():
+            stored = getattr(self.description, part)
+            checked(self.folder / DESCRIPTION, stored, kind, part)
+            if unknown := stored.keys() - {item.name for item in fields(kind)}:
+                raise damaged(
+                    self.folder / DESCRIPTION, f"{part} has no setting {min(unknown)!r}", "upgrade captionzoo"
+                )
 
     def best_weights(self) -> Arrays:
         """Before the first validation, the latest ones."""
@@ -124,9 +119,11 @@ class Run:
 
         weights = weights or self.best_weights()
         model_class = self.architecture.load()
+        self.check_settings(config=model_class.Config)
         try:
+            config = model_class.Config(**self.description.config)
             with no_larger_than(weights):
-                model = model_class.create(model_class.Config(**self.description.config))
+                model = model_class.create(config)
         except UserError:
             raise
         except Exception as error:  # each backend has its own for impossible shapes
@@ -146,8 +143,10 @@ class Run:
             raise UserError(f"{self.folder} has no {LATEST} to go on from. Restore it, or {self._keep_best}.")
         if name == PREVIOUS:
             (self.folder / LATEST).unlink(missing_ok=True)  # or the next save would keep it in place of the good one
-        if state and progress.best_step == progress.step and not self._best_equals(_averages(state)):
-            self.save_best(_averages(state))
+        if state and progress.best_step == progress.step:
+            if not self._best_equals(_averages(state)):
+                self.save_best(_averages(state))
+            write_card(self.folder, self.description, progress)
         return state, progress
 
     @contextmanager
@@ -175,10 +174,13 @@ class Run:
                     self.folder.rmdir()  # still empty, if the run was refused before it began
 
     def begin(self, description: Description) -> None:
-        portable = replace(description, preprocessing=with_models_copied(description.preprocessing, self.folder))
-        write_versioned(self.folder / DESCRIPTION, "run", VERSION, asdict(portable))
+        """Writes run.json, without the user's paths. The folder must be claimed."""
+        copied = replace(description, preprocessing=with_models_copied(description.preprocessing, self.folder))
+        write_versioned(self.folder / DESCRIPTION, "run", VERSION, asdict(without_paths(copied)))
+        remember_paths(description, (self.folder / DESCRIPTION).read_bytes())
 
     def save_best(self, weights: Arrays) -> None:
+        """The weights that every other command loads."""
         write_arrays(self.folder / BEST, weights)
 
     def save_latest(self, state: Arrays, progress: Progress) -> None:
@@ -188,6 +190,7 @@ class Run:
         write_arrays(self.folder / LATEST, state, progress.to_json(), earlier=self.folder / PREVIOUS)
         if progress.best_step == progress.step:
             self.save_best(_averages(state))
+            write_card(self.folder, self.description, progress)
 
     def pack(self, folder: str | Path) -> None:
         """Copies what inference needs, for shipping: the best weights in float16, and no path from this machine."""
@@ -196,7 +199,9 @@ class Run:
         }
         weights, packed = self.best_weights(), Run(folder)
         with packed.claimed():
-            packed.begin(replace(self.description, preprocessing=portable))
+            packed.begin(without_paths(replace(self.description, preprocessing=portable)))
+            for record in self.folder.glob("*.npz"):
+                shutil.copyfile(inside(self._bounds, record), packed.folder / record.name)
             packed.save_best(
                 {name: array.astype("float16") if array.dtype.kind == "f" else array for name, array in weights.items()}
             )
@@ -206,7 +211,7 @@ class Run:
         return f"start from the best weights with: train --from {self.folder} --out NEW"
 
     def _has(self, name: str) -> bool:
-        return inside(self.folder, self.folder / name).is_file()
+        return inside(self._bounds, self.folder / name).is_file()
 
     def _newest_checkpoint(self) -> tuple[str | None, Arrays, Progress]:
         faults = []
@@ -246,11 +251,15 @@ class Run:
         ]
 
     def _clear_leftovers(self) -> None:
-        for name in (DESCRIPTION, BEST, LATEST):
+        for name in (DESCRIPTION, BEST, LATEST, CARD):
             for leftover in self.folder.glob(f"{SCRATCH_PREFIX}{name}*"):
                 leftover.unlink()
         if not self.exists:
             shutil.rmtree(self.folder / COPIES, ignore_errors=True)
+
+
+def _is_bundled(name: object) -> bool:
+    return isinstance(name, str) and name in (f"bundled-{folder.name}" for folder in BUNDLED.iterdir())
 
 
 def _averages(state: Arrays) -> Arrays:

@@ -31,7 +31,9 @@ HEADLINES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN", help='a run folder, "bundled", or a table of posts')
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help='a folder, "bundled", hf://OWNER/NAME, or a table of posts'
+    )
     parser.add_argument("--out", required=True, metavar="REPORT.html", help="a new file, or an earlier comparison")
     parser.add_argument("--data", metavar="SOURCE_OR_PREPARED", help="default: what the runs were trained on")
     add_evaluation_options(parser)

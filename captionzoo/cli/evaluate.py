@@ -17,7 +17,9 @@ from captionzoo.cli.measures import add_measure_options, emit_measures, measure_
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", help='a run folder, or "bundled-post" for the default writer')
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="a folder, bundled[-TASK] or hf://OWNER/NAME; several are an ensemble"
+    )
     parser.add_argument("--data", required=True, metavar="SOURCE_OR_PREPARED")
     add_evaluation_options(parser)
     add_measure_options(parser)
@@ -28,4 +30,4 @@ def run(arguments: argparse.Namespace) -> None:
     from captionzoo.training import evaluate
 
     options = evaluation_options(arguments) | measure_options(arguments)
-    emit_measures(arguments, evaluate(arguments.run, arguments.data, **options))
+    emit_measures(arguments, evaluate(arguments.runs, arguments.data, **options))

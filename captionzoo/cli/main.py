@@ -59,6 +59,8 @@ EXAMPLES = """examples:
 
 
 class Parser(argparse.ArgumentParser):
+    """One whose errors take a line."""
+
     def error(self, message: str) -> NoReturn:
         """Names the likeliest option or choice, and leaves the usage, which can fill a screen, to --help."""
         guesses = []
@@ -71,6 +73,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse(words: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
+    """The command's module, and its arguments."""
     new_parser = partial(Parser, formatter_class=argparse.RawDescriptionHelpFormatter)
     if not words or words[0].startswith("-"):
         overview = new_parser("captionzoo", description="A model zoo for captions, posts and memes.", epilog=EXAMPLES)
@@ -94,8 +97,10 @@ def parse(words: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    """Runs a command line, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a console that lacks a caption's characters
+        # A file or a pipe gets UTF-8 under any code page. A console that lacks a character gets its escape.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd but readable pictures
     log = logging.getLogger("captionzoo")
     handler, level, propagate = logging.StreamHandler(), log.level, log.propagate

@@ -20,7 +20,7 @@ class ClipScorer:
     """`scorer` is a CLIP's or SigLIP's hub name or folder, or a run that fine-tuned one. By default, SigLIP."""
 
     def __init__(self, scorer: str | Path | None = None) -> None:
-        run = Run.find(scorer, "relevance") if scorer and Run(scorer).exists else None
+        run = Run.find(scorer, "relevance") if scorer and Run.is_named_by(scorer) else None
         files = find_model(**run.description.preprocessing["towers"]) if run else find_model(str(scorer or SIGLIP))
         self.towers, self.tuned = Towers(files), run.load_model() if run else None
         self.name = f"{run.name}, fine-tuned from {files.name}" if run else files.name

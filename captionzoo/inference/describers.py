@@ -37,7 +37,7 @@ def load_describer(name: str | None = None, endpoint: str | None = None, model: 
     if name == "endpoint":
         assert endpoint and model
         return _through(Endpoint(endpoint, model))
-    if name and (name == "bundled" or Run(name).exists):
+    if name and Run.is_named_by(name):
         from captionzoo.inference.captioner import Captioner
 
         return Captioner.load(None if name == "bundled" else name).caption

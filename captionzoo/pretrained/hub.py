@@ -30,8 +30,8 @@ SHARD_INDEX = f"{WEIGHTS_FILE}.index.json"
 DEFINING_FILES = ("*config.json", "tokenizer.json", "model*.safetensors")  # their hash is a local folder's revision
 
 
-class _NoSuchFile(UserError):
-    pass
+class NoSuchFile(UserError):
+    """The model is there, and lacks that file."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ class ModelFiles:
     def weight_files(self) -> list[Path]:
         """One file, or the shards that an index lists."""
         if not _on_disk(self.name, self.revision, SHARD_INDEX):
-            with suppress(_NoSuchFile):
+            with suppress(NoSuchFile):
                 return [self.path(WEIGHTS_FILE)]
         try:
             shards = set(self.json(SHARD_INDEX).get("weight_map", {}).values())
-        except _NoSuchFile:
+        except NoSuchFile:
             raise _no_such_file(self.name, WEIGHTS_FILE) from None
         return [self.path(Path(str(shard)).name) for shard in sorted(shards)]
 
@@ -182,7 +182,7 @@ def _unfinished(repository: str, filename: str, error: Exception) -> UserError:
 
 
 def _no_such_file(name: str, filename: str) -> UserError:
-    return _NoSuchFile(
+    return NoSuchFile(
         f"{name} has no {filename}. Save the model and its preprocessor with save_pretrained, "
         "in the safetensors format, or choose another model."
     )

@@ -6,7 +6,8 @@ from typing import Any
 
 import keras
 
-from captionzoo.checkpoints.run_folder import Progress, Run
+from captionzoo.checkpoints.run_folder import Run
+from captionzoo.checkpoints.schemas import Progress
 from captionzoo.trainers.trainer import Trainer
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import safetensors.numpy
 
-from captionzoo.checkpoints.run_folder import Progress
+from captionzoo.checkpoints.schemas import Progress
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.checkpoints.weights import assign_overlap
 from captionzoo.data_pipeline.batching.shares import Share

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
 
 from captionzoo.zoo.classifier import mean_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.lora import LoRA
+from captionzoo.zoo.registry import register
 from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
 
 MERGED = "adapters_merged"  # a key that marks weights which hold the adapters already
@@ -21,7 +21,7 @@ class BertConfig(EncoderConfig):
     rank: int = 16  # 0 changes whole kernels, and wants a tenth of the learning rate
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("bert")
 class Bert(EncoderClassifier):
     Config = BertConfig
     trains_faster_with_xla_on_cpu = False  # its steps are no faster, and compiling takes longer

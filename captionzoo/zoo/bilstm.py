@@ -10,6 +10,7 @@ from captionzoo.zoo.classifier import Classifier, WordConfig, WordVectors, max_p
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.layers import project, take_rows
 from captionzoo.zoo.recurrence import run_along
+from captionzoo.zoo.registry import register
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class BothWays(keras.Layer):
         return ops.concatenate([self.forward_layer.read(words), backwards], axis=-1)
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("bilstm")
 class BiLstm(Classifier):
     Config = BiLstmConfig
     presets: ClassVar = {

@@ -11,6 +11,7 @@ from captionzoo.data_pipeline.fourier import fourier_features
 from captionzoo.errors import UsageError, unknown_name
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 from captionzoo.zoo.layers import Composite, Linear, TiedEmbedding, layer_norm
+from captionzoo.zoo.presets import captioner_presets
 
 SOURCES = ("pixels", "cnn", "backbone")
 
@@ -108,6 +109,9 @@ class PictureGrid(Composite):
 
 class Captioner(Generator):
     """A generator whose inputs are `pictures` (uint8 pixels, or backbone features) and `fourier`."""
+
+    task = "caption"
+    presets = captioner_presets()
 
     def __init__(self, config: CaptionerConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)

@@ -36,6 +36,8 @@ class Classifier(ZooModel):
     A text's logits depend neither on its padding nor on the other texts.
     """
 
+    task = "emotion"
+
     def __init__(self, config: ClassifierConfig, head: Sequence[int], **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
         self.head = [keras.layers.Dense(units, "relu") for units in head] + [keras.layers.Dense(config.classes)]

@@ -19,12 +19,24 @@ class ZooModel(keras.Model):
     task: ClassVar[str]
     Config: ClassVar[type]
     # Each preset names fields of the model's config, of its task's options and of TrainingConfig.
-    presets: ClassVar[dict[str, dict[str, Any]]]
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"tiny": {}, "small": {}, "large": {}}
     trains_faster_with_xla_on_cpu = True
 
     def __init__(self, config: Any, **layer_options: Any) -> None:
         super().__init__(**layer_options)
         self.config = config
+        self.hold({})
+
+    def hold(self, constants: Batch) -> None:
+        """Adds these to every batch from now on. Keras's `fit` wants a row for each example in every input."""
+        self._with_held = lambda batch: constants | batch if constants else batch
+
+    def __call__(self, batch: Batch, *arguments: Any, **options: Any) -> Tensor:
+        return super().__call__(self._with_held(batch), *arguments, **options)
+
+    def stateless_call(self, trainable: list[Tensor], others: list[Tensor], batch: Batch, **options: Any) -> Any:
+        """What `fit` calls on JAX."""
+        return super().stateless_call(trainable, others, self._with_held(batch), **options)
 
     @classmethod
     def create(cls, config: Any, precision: str = "float32") -> Self:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-import keras
 from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.language_model import LanguageConfig, LanguageModel, Prompt, Seen, belong_together, of_layer
 from captionzoo.zoo.layers import as_mask
 from captionzoo.zoo.presets import writer_presets
+from captionzoo.zoo.registry import register
 
 REACH = 128  # tokens further apart than this share one bias
 _gelu = partial(ops.gelu, approximate=True)
@@ -32,7 +32,7 @@ class FlanT5Config(LanguageConfig):
         return super().weight_shapes() | biases | {"memory.norm": (self.width,)}
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("flan-t5")
 class FlanT5(LanguageModel):
     Config = FlanT5Config
     presets: ClassVar = writer_presets(*(f"google/flan-t5-{size}" for size in ("small", "base", "large")))

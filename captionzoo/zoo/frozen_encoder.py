@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
 from keras import ops
 
 from captionzoo.zoo.classifier import max_pool, mean_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
+from captionzoo.zoo.registry import register
 from captionzoo.zoo.text_encoder import EncoderClassifier, EncoderConfig, encode
 
 HEAD = (512, 128, 64)
@@ -26,7 +26,7 @@ class FrozenEncoderConfig(EncoderConfig):
         return ops.concatenate([pool(hidden, real) for hidden in chosen for pool in (mean_pool, max_pool)], axis=1)
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("frozen-encoder")
 class FrozenEncoder(EncoderClassifier):
     """A batch may hold `vectors`, computed beforehand, in place of the tokens and the encoder's weights."""
 

@@ -8,7 +8,6 @@ embedding (as in Wu et al., 2016), so that in training only the recurrences run 
 from dataclasses import dataclass
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -17,6 +16,7 @@ from captionzoo.errors import UsageError
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 from captionzoo.zoo.layers import MASKED, Composite, Dropout, Linear, TiedEmbedding, layer_norm, project
 from captionzoo.zoo.recurrence import Recurrence, RestartingCell
+from captionzoo.zoo.registry import register
 
 NEAR = range(-1, 6)  # the distances from the last copied place that attention tells apart
 PADDING_MARGIN = 30.0
@@ -91,10 +91,11 @@ class FeedForwardAttention(Composite):
         return 4 * self.out(hidden)[..., 0]  # a sum of tanh is slow to grow sharp
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("gru-attention")
 class GruAttention(Generator):
     """Its inputs are `words` [inputs, places], their `traits`, an `emotion` and, for searching, a `form` or PAD."""
 
+    task = "meme"
     Config = GruAttentionConfig
     _training = {"label_smoothing": 0.0, "precision": "float32", "buckets": 1, "learning_rate": 4e-3}  # noqa: RUF012
     presets = {  # noqa: RUF012

@@ -79,6 +79,8 @@ class Prompt(NamedTuple):
 class LanguageModel(Generator):
     """Its inputs are `prompt` and `prompt_positions`. A row may hold several prompts: the nth text sees the nth."""
 
+    task = "post"
+
     def __init__(self, config: LanguageConfig, **layer_options: Any) -> None:
         super().__init__(config, **layer_options)
         tuned = config.tuned_projections()

@@ -72,7 +72,7 @@ TASKS: dict[str, Any] = {
 def register(name: str, task: Any = None) -> Callable[[Model], Model]:
     """Decorates a model's class, so that commands take `name` and Keras can reload it.
 
-    `task` is a task's name, or a `Task` of your own. By default it is the class's, which each base class has.
+    `task` is a task's name, or a `Task` of your own. By default it is the class's, which our base classes have.
     """
     if not isinstance(name, str):
         raise UsageError('Give the model a name: @captionzoo.register("my-model").')
@@ -88,7 +88,9 @@ def register(name: str, task: Any = None) -> Callable[[Model], Model]:
         if listed and getattr(listed.registered, "__qualname__", None) != model_class.__qualname__:
             raise UsageError(f'"{name}" is the name of {listed.home}. Register {home} under another.')
         summary = (model_class.__doc__ or "").strip().partition("\n")[0]
-        ARCHITECTURES[name] = Architecture(_task_name(task or model_class.task), home, summary, model_class)
+        ARCHITECTURES[name] = Architecture(
+            _task_name(task or getattr(model_class, "task", "")), home, summary, model_class
+        )
         return keras.saving.register_keras_serializable("captionzoo", name)(model_class)
 
     return registering

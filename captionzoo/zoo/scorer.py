@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
 from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
 from captionzoo.zoo.lora import LoRA
+from captionzoo.zoo.registry import register
 
 SIGLIP = "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 _SHARED = {"learning_rate": 1e-4, "label_smoothing": 0, "averaging": 0.9, "precision": "float32"}
@@ -22,10 +22,11 @@ class ScorerConfig:
     width: int = 0  # set from the backbone
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("scorer")
 class Scorer(ZooModel):
     """Turns `pictures` and `texts`, both unit vectors [pairs, width], into logits [pictures, texts]."""
 
+    task = "relevance"
     Config = ScorerConfig
     presets: ClassVar = {
         "tiny": _SHARED | {"batch_size": 64, "learning_rate": 1e-2},

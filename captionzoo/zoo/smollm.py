@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -11,6 +10,7 @@ from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.language_model import LanguageConfig, LanguageModel, Prompt, Seen, belong_together, of_layer
 from captionzoo.zoo.layers import as_mask, take_rows, visible_within_text
 from captionzoo.zoo.presets import writer_presets
+from captionzoo.zoo.registry import register
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class SmolLmConfig(LanguageConfig):
         return self.block_projections(str(layer))
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("smollm")
 class SmolLm(LanguageModel):
     """Inputs may also hold `pictures` [rows, vectors, width]. In a prompt, the token -1 stands for the first."""
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import keras
 from keras import ops
 
 from captionzoo.zoo.classifier import Classifier, WordConfig, WordVectors, max_pool, real_tokens
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.layers import Linear
+from captionzoo.zoo.registry import register
 
 KERNEL_SIZES = (4, 5, 7, 8)
 
@@ -30,7 +30,7 @@ def windows(words: Tensor, size: int) -> Tensor:
     return ops.concatenate([padded[:, start : start + length] for start in range(size)], axis=-1)
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("text-cnn")
 class TextCnn(Classifier):
     Config = TextCnnConfig
     presets: ClassVar = {

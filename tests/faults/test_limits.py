@@ -119,7 +119,7 @@ def write_inputs(folder, run):
 
     shutil.copytree(run, folder / "wide-run")
     stored = json.loads((run / "run.json").read_text())
-    stored["config"] |= {"width": 16_000, "filters": 16_000, "vocabulary_size": 50_000}
+    stored["config"] |= {"width": 16_000, "filters": 16_000}
     (folder / "wide-run/run.json").write_text(json.dumps(stored))
 
     template("long-config", "#" * 64_001)

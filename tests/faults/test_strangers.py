@@ -71,25 +71,51 @@ def test_a_link_out_of_a_run_is_not_followed(quickly, run, tmp_path, name):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("config.vocabulary_size", 10**12, "which is larger"),
+        ("config.vocabulary_size", 10**12, "and its list has"),
+        ("version", "1", "not a whole number"),
         ("config.filters", 16_000, "which is larger"),
         ("config.filters", 4, "another shape"),
         ("config.width", 10**9, "the limit is 16,384"),
         ("config.max_tokens", float("nan"), "the limit is 4,096"),
-        ("config.width", "wide", "cannot be built"),
-        ("config.colour", 1, "cannot be built"),
-        ("config", [], "wrong type"),
+        ("config.width", "wide", "config.width: Expected int, got str"),
+        ("config.colour", 1, "no setting 'colour'"),
+        ("config", [], "config: Expected object, got array"),
         ("model", "os:system", "Unknown model"),
         ("preprocessing.labels", ..., "lacks 'labels'"),
-        ("preprocessing.vocabulary.kind", ..., "lacks 'kind'"),
-        ("preprocessing.encoder", {"name": "owner/model", "revision": None}, "not pinned"),
+        ("preprocessing.vocabulary.kind", ..., "vocabulary: Object missing required field kind"),
+        ("preprocessing.encoder", {"name": "owner/model", "revision": None}, "encoder.revision: Expected str"),
         ("preprocessing.encoder", {"name": "owner/model", "revision": "../../x"}, "not pinned"),
     ],
 )
 def test_an_impossible_description_gets_a_message(run, place, value, message):
     edit(run, place, value)
     with pytest.raises(UserError, match=message):
-        captionzoo.EmotionClassifier.load(run)
+        captionzoo.EmotionClassifier.load(run).classify("so glad")
+
+
+def leaves(stored, place=""):
+    for key, value in stored.items():
+        yield place + key, value
+        if isinstance(value, dict):
+            yield from leaves(value, f"{place}{key}.")
+
+
+def test_no_wrong_or_cut_value_ends_in_a_traceback(run, quickly):
+    original = (run / "run.json").read_text()
+    for place, value in leaves(json.loads(original)):
+        for wrong in (
+            () if place.startswith("asked.") else (None, [value], str(value) if isinstance(value, int | float) else 7)
+        ):
+            edit(run, place, wrong)
+            with pytest.raises(UserError):
+                quickly(run)
+                pytest.fail(f"{place} may be {wrong!r}")
+            (run / "run.json").write_text(original)
+    for place in ("preprocessing.labels", "preprocessing.vocabulary.tokens", "preprocessing.seen"):
+        edit(run, place, dict(leaves(json.loads(original)))[place][:-1])
+        with pytest.raises(UserError, match="is damaged"):
+            Run.find(run)
+        (run / "run.json").write_text(original)
 
 
 def test_a_template_that_links_out_of_its_collection_is_refused(tmp_path):

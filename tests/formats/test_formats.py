@@ -10,7 +10,7 @@ import captionzoo
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.prepared import PreparedData
 from captionzoo.errors import UserError
-from captionzoo.exports.saved_model import check_destination
+from captionzoo.exports.folders import check_destination
 from captionzoo.memes.template_folders import load_templates
 from captionzoo.posts.profile import load_profile
 

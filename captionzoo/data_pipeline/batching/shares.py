@@ -12,6 +12,11 @@ from captionzoo.errors import UsageError
 Batch = dict[str, Any]
 
 
+def is_by_row(name: str) -> bool:
+    """Whether a batch's array of that name has an entry for each row."""
+    return not name.startswith("shortlist")
+
+
 @dataclass(frozen=True)
 class Share:
     """What the replicas of one process take of each step. As `Batches`, it is just the batches that they need.
@@ -59,7 +64,7 @@ class Share:
     def _slice(self, batch: Batch, part: int) -> Batch:
         if self._slices == 1:
             return batch
-        by_row = {name: array for name, array in batch.items() if not name.startswith("shortlist")}
+        by_row = {name: array for name, array in batch.items() if is_by_row(name)}
         if (rows := len(next(iter(by_row.values())))) < self._slices:
             raise UsageError(f"A batch of {rows} rows cannot be cut in {self._slices}. Use fewer replicas.")
         return batch | {name: array[part :: self._slices] for name, array in by_row.items()}

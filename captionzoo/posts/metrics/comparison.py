@@ -12,7 +12,6 @@ from captionzoo.posts.metrics.measuring import Measured, Measurer, Written
 from captionzoo.posts.metrics.page import Section, write_page
 from captionzoo.posts.metrics.scoring import read_written, require_briefs
 from captionzoo.posts.training.task import EVALUATED, chosen_briefs, held_out, measure_run, measurer_for
-from captionzoo.training import BUNDLED_WRITER
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +37,7 @@ def compare_writers(
     if any(path.is_file() for path in paths):
         source, results = "the same briefs", _of_tables(by_name, data, reading, measuring)
     else:
-        runs = {
-            name: Run.find(None if str(path) in ("bundled", BUNDLED_WRITER) else path, "post")
-            for name, path in by_name.items()
-        }
+        runs = {name: Run.find(given, "post") for name, given in zip(by_name, named, strict=True)}
         table = Path(data) if data else _shared_table(list(runs.values()))
         source, results = table.resolve().name, _of_runs(runs, table, split, reading, sample, measuring)
     write_page(out, f"Writers on {source}", [Section("", "", results)])

@@ -47,7 +47,7 @@ def load_judge(judge: str | Path | None = None, judge_endpoint: str | None = Non
         if not judge:
             raise UsageError("--judge-endpoint needs --judge NAME, the name that the server gives its model.")
         return ReasoningJudge.remote(f"{name}, reasoned", Endpoint(judge_endpoint, name))
-    if name == "bundled" or Run(name).exists:
+    if Run.is_named_by(name):
         if reasoned:
             raise UsageError("A classifier does not reason. With --reasoned, name a language model as --judge.")
         classifier = ClassifierJudge(Run.find(BUNDLED_JUDGE if name == "bundled" else name, "emotion"), name)
