@@ -1,7 +1,7 @@
-"""SmolLM2, Flan-T5 and SmolVLM's decoder: their settings and weights under the zoo's names."""
+"""Decoders of Llama's shape, and Flan-T5: their settings and weights under the zoo's names."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -13,12 +13,22 @@ from captionzoo.data_pipeline.vocabulary import END
 from captionzoo.errors import UserError
 from captionzoo.pretrained.hub import ModelFiles
 from captionzoo.pretrained.offsets import one_way_buckets, two_way_buckets
-from captionzoo.pretrained.subwords import SHIFT, ChatSubwords, Subwords, T5Subwords
+from captionzoo.pretrained.subwords import (
+    SHIFT,
+    ChatSubwords,
+    Llama3Subwords,
+    Qwen3Subwords,
+    SmolLm3Subwords,
+    Subwords,
+    T5Subwords,
+)
 from captionzoo.pretrained.weights import explaining_mismatch
 from captionzoo.runtime.programs import LazyArray
 
 if TYPE_CHECKING:
     from captionzoo.zoo.language_model import LanguageConfig, LanguageModel
+
+CHAT_FORMS = {"llama": ChatSubwords, "qwen2": ChatSubwords, "qwen3": Qwen3Subwords, "smollm3": SmolLm3Subwords}
 
 # For each of our weights, the checkpoint's weights that are stacked to make it. {} is the layer.
 Sources = dict[str, list[str]]
@@ -99,8 +109,8 @@ class Checkpoint:
         bias[[END, *self.subwords.ordinary()]] = 0
         weights = {"head.bias": LazyArray(bias.shape, bias.copy)}
         for (pattern, sources), layer in product(self.sources().items(), range(config.depth)):
-            name = pattern.format(layer)
-            weights[name] = LazyArray(shapes[name], partial(read, name, [each.format(layer) for each in sources]))
+            if (name := pattern.format(layer)) in shapes:
+                weights[name] = LazyArray(shapes[name], partial(read, name, [each.format(layer) for each in sources]))
         return weights
 
 
@@ -113,10 +123,23 @@ class LlamaCheckpoint(Checkpoint):
     def shape(self) -> dict[str, Any]:
         settings = self.settings.get("text_config", self.settings)
         rotation = settings.get("rope_parameters") or settings  # transformers moved them in version 5
-        scaled = settings.get("rope_scaling") or rotation.get("rope_type", "default") != "default"
-        if scaled or settings.get("attention_bias") or settings.get("mlp_bias") or settings["hidden_act"] != "silu":
-            raise UserError(f"{self.files.name} has scaled rotations, biases or no SiLU. Choose a model like SmolLM2.")
-        return {
+        scaling = settings.get("rope_scaling") or rotation
+        kind = settings.get("model_type")
+        has_biases = settings.get("attention_bias") or settings.get("mlp_bias")
+        is_usual = settings["hidden_act"] == "silu" and not has_biases and not settings.get("use_sliding_window")
+        if not is_usual or scaling.get("rope_type", scaling.get("type", "default")) not in ("default", "llama3"):
+            raise UserError(
+                f"{self.files.name} has biases, a sliding window, another scaling of rotary embeddings than Llama 3's, "
+                "or no SiLU. Choose a model like SmolLM2."
+            )
+        stretching = {}
+        if scaling.get("rope_type") == "llama3":
+            stretching = {
+                "rotary_stretch": scaling["factor"],
+                "longest_unstretched": scaling["original_max_position_embeddings"] / scaling["high_freq_factor"],
+                "shortest_stretched": scaling["original_max_position_embeddings"] / scaling["low_freq_factor"],
+            }
+        return stretching | {
             "vocabulary_size": settings["vocab_size"] + SHIFT,
             "width": settings["hidden_size"],
             "inner_width": settings["intermediate_size"],
@@ -126,6 +149,9 @@ class LlamaCheckpoint(Checkpoint):
             "head_width": settings.get("head_dim") or settings["hidden_size"] // settings["num_attention_heads"],
             "epsilon": settings["rms_norm_eps"],
             "rotation_base": rotation["rope_theta"],
+            "unrotated_every": settings["no_rope_layer_interval"] if kind == "smollm3" else 0,
+            "attention_bias": kind == "qwen2",
+            "normed_heads": kind == "qwen3",
         }
 
     def sources(self) -> Sources:
@@ -136,6 +162,9 @@ class LlamaCheckpoint(Checkpoint):
             "head.norm": [f"{self.prefix}.norm.weight"],
             "{}.attend.norm": [f"{layer}.input_layernorm.weight"],
             "{}.attend": [f"{layer}.self_attn.{part}_proj.weight" for part in "qkv"],
+            "{}.attend.bias": [f"{layer}.self_attn.{part}_proj.bias" for part in "qkv"],
+            "{}.queries.norm": [f"{layer}.self_attn.q_norm.weight"],
+            "{}.keys.norm": [f"{layer}.self_attn.k_norm.weight"],
             "{}.mix": [f"{layer}.self_attn.o_proj.weight"],
             "{}.expand.norm": [f"{layer}.post_attention_layernorm.weight"],
             "{}.expand": [f"{layer}.mlp.{part}_proj.weight" for part in ("gate", "up")],
@@ -201,7 +230,11 @@ class T5Checkpoint(Checkpoint):
 
 
 def open_checkpoint(files: ModelFiles) -> Checkpoint:
-    kinds: dict[str, Callable[[ModelFiles], Checkpoint]] = {"llama": LlamaCheckpoint, "t5": T5Checkpoint}
-    if (kind := files.json("config.json").get("model_type")) not in kinds:
-        raise UserError(f"{files.name} is a {kind} model. A writer must be a SmolLM2 or a Flan-T5, or like them.")
-    return kinds[kind](files)
+    """Reads no weights yet."""
+    kind = files.json("config.json").get("model_type")
+    if kind == "t5":
+        return T5Checkpoint(files)
+    if kind not in CHAT_FORMS:
+        raise UserError(f"{files.name} is a {kind} model. A writer must be a SmolLM, Llama 3, Qwen or Flan-T5.")
+    has_headers = kind == "llama" and b'"<|eot_id|>"' in files.path("tokenizer.json").read_bytes()
+    return LlamaCheckpoint(files, Llama3Subwords if has_headers else CHAT_FORMS[kind])

@@ -15,6 +15,7 @@ from captionzoo.pretrained.hub import ModelFiles
 SHIFT = UNKNOWN + 1
 Messages = Sequence[dict[str, str]]  # each has a "role" and a "content"
 
+LINE_BREAK = "Ċ"  # as byte-level BPE spells it
 CODE_POINT = r"\[u([0-9a-f]{2,6})\]"
 SPELLED = re.compile(rf"{CODE_POINT}|\[[a-z][a-z0-9 -]+\]")
 
@@ -61,16 +62,46 @@ class Subwords:
 
 
 class ChatSubwords(Subwords):
-    """ChatML, as SmolLM2 reads it."""
+    """ChatML, as SmolLM2 and Qwen2 read it."""
 
-    opener, closer = "Ċ", "<|im_end|>"  # byte-level BPE's name for a line break
+    opener, closer = LINE_BREAK, "<|im_end|>"
 
     def prompt(self, messages: Messages) -> list[int]:
-        start, tokens = self.named("<|im_start|>"), []
+        start = self.named("<|im_start|>")
+        tokens = []
         for message in messages:
             turn = self.encode(f"{message['role']}\n{message['content']}")
-            tokens += [start, *turn, self.named(self.closer), self.named(self.opener)]
+            tokens += [start, *turn, self.named(self.closer), self.named(LINE_BREAK)]
         return [*tokens, start, *self.encode("assistant")]
+
+
+class SmolLm3Subwords(ChatSubwords):
+    """An empty thought tells a reasoning model to answer at once."""
+
+    def prompt(self, messages: Messages) -> list[int]:
+        thought = [self.named("<think>"), *self.encode("\n\n"), self.named("</think>")]
+        return [*super().prompt(messages), self.named(LINE_BREAK), *thought]
+
+
+class Qwen3Subwords(SmolLm3Subwords):
+    """It leaves an empty line after the thought."""
+
+    opener = 2 * LINE_BREAK
+
+
+class Llama3Subwords(Subwords):
+    """Each turn has a header."""
+
+    opener, closer = 2 * LINE_BREAK, "<|eot_id|>"
+
+    def prompt(self, messages: Messages) -> list[int]:
+        def header(role: str) -> list[int]:
+            return [self.named("<|start_header_id|>"), *self.encode(role), self.named("<|end_header_id|>")]
+
+        tokens = [self.named("<|begin_of_text|>")]
+        for message in messages:
+            tokens += [*header(message["role"]), *self.encode(f"\n\n{message['content']}"), self.named(self.closer)]
+        return tokens + header("assistant")
 
 
 class T5Subwords(Subwords):

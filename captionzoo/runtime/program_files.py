@@ -19,6 +19,7 @@ MIN_ROTATED = 384  # inputs; outliers come with size, and a narrow product would
 BLOCK = 64
 ALIGNMENT = 64
 TOP = 127
+ROWS_AT_ONCE = 256  # which stay in the CPU's cache
 
 
 def write_program(
@@ -156,19 +157,15 @@ class _Editor:
 
     def _kernel(self, source: int, is_transposed: bool, rounds: bool, rotates: bool) -> int:
         """A new tensor [outputs, inputs]. Given an int8 one, LiteRT rounds each row of the inputs as it comes."""
-        kernel = np.asarray(self.matrices[source] if source in self.matrices else self._stored(source), "float32")
+        kernel = np.asarray(self.matrices[source] if source in self.matrices else self._stored(source))
         kernel = kernel.T if is_transposed else kernel
         index = self._tensor(kernel.shape)
         tensor = self.graph.tensors[index]
-        if rotates:
-            kernel = (kernel.reshape(-1, BLOCK) @ _rotation().T).reshape(kernel.shape)
         if rounds:
-            scales = np.maximum(np.maximum(kernel.max(axis=1), -kernel.min(axis=1)), 1e-20) / TOP
-            kernel = kernel / scales[:, None]
-            kernel = np.rint(kernel, out=kernel).astype("int8")
+            kernel, scales = _rounded(kernel, rotates)
             tensor.type = schema.TensorType.INT8
             tensor.quantization = schema.QuantizationParametersT(scale=scales, zeroPoint=np.zeros(len(scales), "int64"))
-        tensor.buffer = self._appended(kernel)
+        tensor.buffer = self._appended(kernel if rounds else kernel.astype("float32"))
         return index
 
     def _rotated(self, operators: list[Any], inputs: int) -> int:
@@ -225,6 +222,20 @@ class _Editor:
             codes.append(schema.OperatorCodeT(builtinCode=kind, deprecatedBuiltinCode=kind))
         code = next(index for index, code in enumerate(codes) if code.builtinCode == kind)
         return schema.OperatorT(opcodeIndex=code, inputs=inputs, outputs=[output])
+
+
+def _rounded(kernel: np.ndarray, rotates: bool) -> tuple[np.ndarray, np.ndarray]:
+    """In int8, with a scale for each row."""
+    whole = np.empty(kernel.shape, "int8")
+    scales = np.empty(len(kernel), "float32")
+    for start in range(0, len(kernel), ROWS_AT_ONCE):
+        span = slice(start, start + ROWS_AT_ONCE)
+        rows = kernel[span].astype("float32", order="C")
+        if rotates:
+            rows = (rows.reshape(-1, BLOCK) @ _rotation().T).reshape(rows.shape)
+        scales[span] = np.maximum(np.abs(rows).max(axis=1), 1e-20) / TOP
+        whole[span] = np.rint(rows / scales[span, None])
+    return whole, scales
 
 
 @cache

@@ -126,7 +126,7 @@ class LanguageModel(Generator):
         return ops.cast(ops.take(frozen["words"], tokens, axis=0), "float32")
 
     def logits(self, frozen: Batch, hidden: Tensor) -> Tensor:
-        return self.linear(frozen, "head", hidden) + ops.cast(frozen["head.bias"], "float32")
+        return self.linear(frozen, "head", hidden)
 
     def normalize(self, hidden: Tensor, scale: Tensor) -> Tensor:
         spread = ops.mean(ops.square(hidden), axis=-1, keepdims=True)
@@ -137,6 +137,8 @@ class LanguageModel(Generator):
             inputs = self.normalize(inputs, frozen[f"{name}.norm"])
         inputs = ops.cast(inputs, self.compute_dtype)
         outputs = ops.cast(project(inputs, ops.transpose(frozen[name])), "float32")
+        if f"{name}.bias" in frozen:
+            outputs += ops.cast(frozen[f"{name}.bias"], "float32")
         if name in self.adapter_index:
             outputs += ops.cast(self.changes[self.adapter_index[name]](inputs), "float32")
         return outputs

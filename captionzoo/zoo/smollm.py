@@ -15,10 +15,32 @@ from captionzoo.zoo.registry import register
 
 @dataclass(frozen=True)
 class SmolLmConfig(LanguageConfig):
-    rotation_base: float = 0.0  # set from the backbone
+    # Set from the backbone.
+    rotation_base: float = 0.0
+    rotary_stretch: float = 1.0  # Llama 3 stretches long wavelengths, and those between the next two in part
+    longest_unstretched: float = 1.0
+    shortest_stretched: float = 2.0
+    unrotated_every: int = 0  # SmolLM3 has no rotary embeddings in every fourth layer
+    attention_bias: bool = False  # Qwen2
+    normed_heads: bool = False  # Qwen3
 
     def layer_projections(self, layer: int) -> dict[str, tuple[int, int]]:
         return self.block_projections(str(layer))
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = super().weight_shapes()
+        for layer in range(self.depth):
+            if self.attention_bias:
+                shapes[f"{layer}.attend.bias"] = shapes[f"{layer}.attend"][:1]
+            if self.normed_heads:
+                shapes |= {f"{layer}.{part}.norm": (self.head_width,) for part in ("queries", "keys")}
+        return shapes
+
+    def inverse_frequencies(self) -> np.ndarray:
+        """Of the rotary embeddings: radians a token, for each pair of a head's features."""
+        plain = self.rotation_base ** -np.linspace(0, 1, self.head_width // 2, endpoint=False)
+        ends = [2 * np.pi / self.shortest_stretched, 2 * np.pi / self.longest_unstretched]
+        return plain * np.interp(plain, ends, [1 / self.rotary_stretch, 1])
 
 
 @register("smollm")
@@ -50,10 +72,12 @@ class SmolLm(LanguageModel):
         newest: list[Tensor] = []
         for layer in range(config.depth):
             heads = self.heads(frozen, f"{layer}.attend", hidden)
-            rotated, values = ops.split(heads, [config.heads + config.key_heads], axis=1)
-            first, second = ops.split(rotated, 2, axis=-1)
-            rotated = rotated * cosines + ops.concatenate([second, first], axis=-1) * sines
-            queries, keys = ops.split(rotated, [config.heads], axis=1)
+            queries, keys, values = ops.split(heads, [config.heads, config.heads + config.key_heads], axis=1)
+            if config.normed_heads:
+                queries = self.normalize(queries, frozen[f"{layer}.queries.norm"])
+                keys = self.normalize(keys, frozen[f"{layer}.keys.norm"])
+            if not config.unrotated_every or (layer + 1) % config.unrotated_every:
+                queries, keys = (_rotated(each, cosines, sines) for each in (queries, keys))
             own = [ops.cast(each, self.compute_dtype) for each in (keys, values)]
             hidden += self.mix(frozen, str(layer), queries, [*of_layer(seen, layer), own], mask)
             hidden = self.feed_forward(frozen, str(layer), hidden, ops.silu)
@@ -62,8 +86,12 @@ class SmolLm(LanguageModel):
 
     def _rotary(self, places: Tensor) -> tuple[Tensor, Tensor]:
         """Cosines and signed sines [rows, 1, length, head_width]."""
-        config = self.config
-        inverse_frequencies = config.rotation_base ** -np.linspace(0, 1, config.head_width // 2, endpoint=False)
+        inverse_frequencies = self.config.inverse_frequencies()
         signed = np.concatenate([-inverse_frequencies, inverse_frequencies]).astype("float32")
         angles = ops.cast(places, "float32")[:, None, :, None] * signed
         return ops.cos(angles), ops.sin(angles)
+
+
+def _rotated(heads: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    first, second = ops.split(heads, 2, axis=-1)
+    return heads * cosines + ops.concatenate([second, first], axis=-1) * sines
