@@ -36,7 +36,7 @@ from captionzoo.storage import write_json
 HERE = Path(__file__).parent
 RECIPE = runpy.run_path(str(HERE.parent / "recipes" / "bundled_judge.py"))
 DEFAULT, CONTROL = "default pipeline", "the brief, copied"
-REASONED_POSTS, AUDITED_POSTS, BRAND_LESSONS = 15, 100, 500
+REASONED_POSTS, AUDITED_POSTS, BRAND_POSTS = 15, 100, 500
 TOGETHER = 16  # briefs
 
 
@@ -124,7 +124,7 @@ def by_brand(data, split, count):
 
 def brand_judge(data, work):
     """The bundled judge's design, taught each brand's voice in place of each post's."""
-    table, run = write_rows(work / "brands.csv", brand_rows(data, "train", BRAND_LESSONS)), work / "brand-labelled"
+    table, run = write_rows(work / "brands.csv", brand_rows(data, "train", BRAND_POSTS)), work / "brand-labelled"
     captionzoo.train("frozen-encoder", table, run, settings=RECIPE["SETTINGS"])
     return load_judge(run)
 

@@ -30,10 +30,11 @@ def default_models(*jobs: str) -> dict[str, list[str]]:
         if job not in JOBS:
             raise unknown_name("job", job, JOBS)
         if job == "post":
-            from captionzoo.inference import describers
+            from captionzoo.inference import describers, entailment
             from captionzoo.posts import writers
 
-            models |= dict.fromkeys(writers.default_models(), FOR_TEXT) | {describers.DEFAULT: FOR_PICTURES + FOR_TEXT}
+            models |= dict.fromkeys([*writers.default_models(), entailment.DEFAULT], FOR_TEXT)
+            models |= {describers.DEFAULT: FOR_PICTURES + FOR_TEXT}
         elif model := _pretrained_part(Run.find(None, "emotion" if job == "meme" else job)):
             models[f"{model.name}@{model.revision}"] = FOR_TEXT if job == "meme" else FOR_PICTURES
     return models

@@ -1,4 +1,4 @@
-"""The bundled writer: SmolLM2-360M with changes of rank 8, in two lessons. Also the ranker's word counts.
+"""The bundled writer: SmolLM2-360M with a LoRA of rank 8, in two stages. Also the ranker's word counts.
 
     python recipes/smollm.py RUNS PACKED
 
@@ -34,6 +34,6 @@ if __name__ == "__main__":
     varied, steady = (Path(sys.argv[1], name) for name in ("varied", "steady"))
     write_voice_words()
     captionzoo.train("smollm", VARIED, varied, settings={"backbone": BACKBONE, "held_out": 0.02})
-    last_lesson = {"held_out": 0.01, "accumulate": 1, "learning_rate": 1e-3}
-    captionzoo.train("smollm", STEADY, steady, steps=150, start_from=varied, settings=last_lesson)
+    last_stage = {"held_out": 0.01, "accumulate": 1, "learning_rate": 1e-3}
+    captionzoo.train("smollm", STEADY, steady, steps=150, start_from=varied, settings=last_stage)
     Run(steady).pack(sys.argv[2])

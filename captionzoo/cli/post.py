@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-ASKED = ("voice", "hashtags", "mentions", "urls", "entities", "platform", "brand", "n", "seed")
+ASKED = ("voice", "hashtags", "mentions", "urls", "entities", "platform", "brand", "keep_voice", "n", "seed")
 BATCH_ONLY = ("out", "overwrite", "text_column", "encoding", "sheet")
 
 
@@ -34,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", nargs="?", type=Path, metavar="IMAGE")
     parser.add_argument("--about", metavar="TEXT", help="what the post must say; its facts are kept")
     parser.add_argument("--voice", help=", ".join(VOICES))
+    parser.add_argument(
+        "--keep-voice", action="store_true", default=None, help="also for grave news, which otherwise becomes a notice"
+    )
     parser.add_argument("--platform", help=f"{', '.join(PLATFORMS)}; default: instagram")
     parser.add_argument("--brand", type=Path, metavar="FILE", help="a profile; `captionzoo brand` drafts one")
     parser.add_argument("-n", type=at_least(1), metavar="N", help="posts, best first; default 3, and 1 in a batch")

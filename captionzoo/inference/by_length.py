@@ -26,15 +26,19 @@ class ByLength:
 
     def __call__(self, rows: Sequence[Sequence[int]]) -> np.ndarray:
         """One output for each row of tokens."""
+        return np.array(self.each(rows))
+
+    def each(self, rows: Sequence[Sequence[int]]) -> list[np.ndarray]:
+        """As a list, for outputs whose shapes follow their rows'."""
         size = GPU_BATCH if on_gpu() and len(rows) > 1 else CPU_BATCH if len(rows) >= MIN_BATCHED else 1
         order = np.argsort([-len(row) for row in rows], kind="stable")
         batches = (self._batch([rows[index] for index in np.resize(each, size)]) for each in in_chunks(order, size))
         outputs = []
         with tqdm(total=len(rows), unit="text", disable=None, leave=False, delay=2) as progress:
             for several in in_chunks(batches, BATCHES_AT_ONCE):
-                outputs += [each["outputs"] for each in self.program.map(several)]
+                outputs += [output for each in self.program.map(several) for output in each["outputs"]]
                 progress.update(size * len(several))
-        return np.concatenate(outputs)[np.argsort(order)]
+        return [outputs[index] for index in np.argsort(order)]
 
     def _batch(self, longest_first: list[Sequence[int]]) -> dict[str, np.ndarray]:
         length = len(longest_first[0])
@@ -43,8 +47,8 @@ class ByLength:
         return pad_tokens(longest_first, length)
 
 
-def sentence_vectors(encoder: TextEncoder, pooling: Literal["first", "mean", "frozen"]) -> ByLength:
-    """The last layer's first vector, its mean, or what `frozen-encoder` learns from."""
+def sentence_vectors(encoder: TextEncoder, pooling: Literal["none", "mean", "frozen"]) -> ByLength:
+    """The last layer's vectors, their mean, or what `frozen-encoder` learns from."""
 
     def network() -> Network:
         from captionzoo.zoo.classifier import mean_pool, real_tokens
@@ -53,7 +57,7 @@ def sentence_vectors(encoder: TextEncoder, pooling: Literal["first", "mean", "fr
 
         config = FrozenEncoderConfig(max_tokens=encoder.max_tokens, **encoder.shape())
         pools: dict[str, Callable[[Any], Any]] = {
-            "first": lambda batch: encode(config, batch)[-1][:, 0],
+            "none": lambda batch: encode(config, batch)[-1],
             "mean": lambda batch: mean_pool(encode(config, batch)[-1], real_tokens(batch)),
             "frozen": config.vectors,
         }

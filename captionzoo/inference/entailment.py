@@ -22,26 +22,44 @@ class Relation(NamedTuple):
     contradiction: float
 
 
+class Reading(NamedTuple):
+    """A relation, and the hypothesis as the last layer has it."""
+
+    relation: Relation
+    vectors: np.ndarray  # [tokens, width]
+    spans: np.ndarray  # [tokens, 2]: where each starts and ends in the hypothesis
+
+
 class EntailmentModel:
     """A RoBERTa cross-encoder. Making one downloads it, once."""
 
     def __init__(self, name: str = DEFAULT) -> None:
         files = find_model(name)
         encoder = TextEncoder(files, MAX_TOKENS)
-        self._first_vectors = sentence_vectors(encoder, "first")
+        self._vectors = sentence_vectors(encoder, "none")
         self._tokenizer = encoder.tokenizer
         self._head = dict(files.tensors("classifier."))
         self._columns = [files.json("config.json")["label2id"][label] for label in Relation._fields]
 
     def relations(self, pairs: Sequence[tuple[str, str]]) -> list[Relation]:
-        """One for each premise and hypothesis. Many pairs at once are faster than one by one."""
-        if not pairs:
-            return []
-        vectors = self._first_vectors([self._tokenizer.encode(*pair).ids for pair in pairs])
-        hidden = np.tanh(vectors @ self._head["dense.weight"].T + self._head["dense.bias"])
-        logits = (hidden @ self._head["out_proj.weight"].T + self._head["out_proj.bias"])[:, self._columns]
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return [Relation(*row) for row in (odds / odds.sum(axis=1, keepdims=True)).tolist()]
+        """One for each premise and hypothesis."""
+        return [reading.relation for reading in self.read(pairs)]
+
+    def read(self, pairs: Sequence[tuple[str, str]]) -> list[Reading]:
+        """As `relations`, with what the model made of each token of the hypothesis."""
+        encodings = [self._tokenizer.encode(*pair) for pair in pairs]
+        outputs = self._vectors.each([encoding.ids for encoding in encodings])
+        readings = []
+        for encoding, vectors in zip(encodings, outputs, strict=True):
+            tokens = [index for index, sequence in enumerate(encoding.sequence_ids) if sequence == 1]
+            readings.append(Reading(self._relation(vectors[0]), vectors[tokens], np.array(encoding.offsets)[tokens]))
+        return readings
+
+    def _relation(self, first_vector: np.ndarray) -> Relation:
+        hidden = np.tanh(self._head["dense.weight"] @ first_vector + self._head["dense.bias"])
+        logits = (self._head["out_proj.weight"] @ hidden + self._head["out_proj.bias"])[self._columns]
+        odds = np.exp(logits - logits.max())
+        return Relation(*(odds / odds.sum()).tolist())
 
 
 @cache

@@ -13,10 +13,12 @@ from captionzoo.data_pipeline.readers import Column
 from captionzoo.data_pipeline.readers.cells import cell_id, cell_list, cell_text
 from captionzoo.data_pipeline.readers.sheets import Line, Sheet
 from captionzoo.errors import UsageError, UserError
+from captionzoo.posts.brief import Brief
 from captionzoo.posts.journal import Journal, digest, file_digest, open_journal
 from captionzoo.posts.maker import Post, PostMaker, check_count, check_request
 from captionzoo.posts.platforms import platform_key
 from captionzoo.posts.profile import Profile, find_profile
+from captionzoo.posts.ranking import voice_sentences
 from captionzoo.posts.voices import find_voice
 
 log = logging.getLogger(__name__)
@@ -88,7 +90,11 @@ class _Batch:
     def __init__(
         self, table: Sheet, positions: dict[str, int], maker: PostMaker, n: int, seed: int, shared: dict
     ) -> None:
-        self.table, self.positions, self.maker, self.n, self.seed = table, positions, maker, n, seed
+        self.table = table
+        self.positions = positions
+        self.maker = maker
+        self.n = n
+        self.seed = seed
         self.shared = shared | {"brand": find_profile(shared.get("brand"))}
         self.options = digest(n, seed, self.shared, maker.identity(), version("captionzoo"))
         self.lines = list(table.lines())
@@ -98,6 +104,7 @@ class _Batch:
         if not ("voice" in positions or shared.get("voice") or profile.voice or profile.traits):
             raise UsageError(f'{table.path} has no "voice" column. Add one, or pass --voice or --brand.')
         self.failures = 0
+        self.used: set[str] = set()
 
     def results(self, journal: Journal | None) -> Iterator[tuple[int, Result]]:
         for line in self.lines:
@@ -105,7 +112,9 @@ class _Batch:
             own_id = cell_id(line.cells[self.positions["id"]]) if "id" in self.positions else None
             name = line.number if own_id is None else own_id
             try:
-                yield line.number, Result(name, place, self._posts(line, own_id, journal))
+                posts = self._posts(line, own_id, journal)
+                self.used |= voice_sentences(posts[0].caption, Brief())
+                yield line.number, Result(name, place, posts)
             except UserError as error:
                 if self.failures >= FAILURES_IN_A_ROW:
                     raise UserError(f"Stopped at {place}, after {self.failures} failures in a row: {error}") from error
@@ -123,7 +132,7 @@ class _Batch:
             asked[name] = [*asked.get(name, ()), *cell_list(name, self.shared.get(name))]
         request = check_request(picture, self.n, **self.shared | asked)
         self.failures += 1
-        posts = self.maker.answer(*request, n=self.n, seed=int(digest(content, self.seed)[:6], 16))
+        posts = self.maker.answer(*request, n=self.n, seed=int(digest(content, self.seed)[:6], 16), used=self.used)
         self.failures = 0
         if journal:
             journal.add(key, [asdict(post) for post in posts])

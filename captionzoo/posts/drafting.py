@@ -11,9 +11,10 @@ from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.posts.brief import MAX_CHARACTERS, Brief
 from captionzoo.posts.checks.facts import find_facts
 from captionzoo.posts.checks.wording import wording_faults
-from captionzoo.posts.maker import MAX_EXAMPLES, distinct
+from captionzoo.posts.maker import MAX_EXAMPLES
 from captionzoo.posts.profile import EMOJI_ALLOWED, Profile
 from captionzoo.posts.ranking import guess_voice
+from captionzoo.posts.shortlist import distinct
 from captionzoo.posts.tags import HANDLE, HASHTAG, find_tags, tag_key
 from captionzoo.posts.text import emoji_spans, plain, replace_spans, stems
 from captionzoo.posts.voices import find_voice

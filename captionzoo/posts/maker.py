@@ -1,10 +1,8 @@
 """From a photo or a line to ranked posts that keep the guarantees."""
 
-import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from functools import cached_property
 from inspect import signature
 from pathlib import Path
@@ -13,27 +11,27 @@ from typing import TYPE_CHECKING, Any
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.pictures import load_image
 from captionzoo.errors import UsageError, UserError
+from captionzoo.inference.chat import DRAFTS
 from captionzoo.inference.endpoint import EndpointError, NoUsableReply, api_key
 from captionzoo.interruption import check_cancelled
 from captionzoo.posts.brief import Brief, make_brief
-from captionzoo.posts.checks.guarantees import faults, finish, has_words, last_resort, overflows
-from captionzoo.posts.ranking import rank
-from captionzoo.posts.text import plain, stems
+from captionzoo.posts.checks.guarantees import faults, has_words, last_resort, overflows
+from captionzoo.posts.checks.meaning import MeaningCheck, is_english
+from captionzoo.posts.shortlist import Check, Shortlist, no_faults
+from captionzoo.posts.text import plain
 
 if TYPE_CHECKING:
     from captionzoo.posts.writers import Writer
 
-log = logging.getLogger(__name__)
-
 MAX_POSTS = 10
 MAX_EXAMPLES = 4
 ROUNDS = 3
-LOCAL_DRAFTS = 8  # a round; they are decoded together, so they cost little more than one
-NEAR_DUPLICATE = 0.8  # share of meaningful words that two posts have in the same order
 
 
 @dataclass(frozen=True)
 class Post:
+    """A caption, and what to know before you publish it."""
+
     caption: str
     description: str  # of the picture, fit for alt text; without a picture, the user's line
     warnings: tuple[str, ...] = ()
@@ -53,6 +51,7 @@ class PostMaker:
         selective: bool = True,
         *,
         writer: "Writer | None" = None,
+        meaning: Check | None = None,
     ) -> None:
         if run and (endpoint or model):
             raise UsageError("--run names a writer of its own. Leave out --endpoint and --model, or --run.")
@@ -66,21 +65,34 @@ class PostMaker:
             Run.find(run, "post")
         if endpoint:
             api_key(endpoint)
-        self.run, self.endpoint, self.model, self.examples, self.selective = run, endpoint, model, examples, selective
+        self.run = run
+        self.endpoint = endpoint
+        self.model = model
+        self.examples = examples
+        self.selective = selective
         self.describer_name = None if callable(describer) or describer is None else str(describer)
         if writer is not None:
             self.writer = writer
+        if meaning is not None:
+            self.meaning = meaning
         if callable(describer):
             self.describer = describer
 
     @cached_property
+    def meaning(self) -> Check:
+        """The check by an entailment model, which runs here even when an endpoint writes."""
+        return MeaningCheck()
+
+    @cached_property
     def writer(self) -> "Writer":
+        """Drafts posts from a brief."""
         from captionzoo.posts.writers import load_writer
 
         return load_writer(self.run, self.endpoint, self.model, self.examples, self.selective)
 
     @cached_property
     def describer(self) -> Callable[[Any], str]:
+        """Gives a picture's pixels one sentence."""
         is_remote = self.describer_name == "endpoint"
         from captionzoo.inference.describers import load_describer
 
@@ -97,52 +109,56 @@ class PostMaker:
         """From 1 to `n` different posts, best first. `asked` are the arguments of `make_brief`."""
         return self.answer(*check_request(picture, n, **asked), n=n, seed=seed)
 
-    def answer(self, brief: Brief, pixels: Any = None, *, n: int = 3, seed: int = 0) -> list[Post]:
-        """The slow half of `write`, for what `check_request` has passed. Its errors are the models' own."""
+    def answer(
+        self, brief: Brief, pixels: Any = None, *, n: int = 3, seed: int = 0, used: Set[str] = frozenset()
+    ) -> list[Post]:
+        """The slow half of `write`, for what `check_request` has passed. Its errors are the models' own.
+
+        A post with one of the `used` voice sentences ranks last.
+        """
         if pixels is not None:
             brief = replace(brief, scene=" ".join(plain(self.describer(pixels)).split()))
-        description, warnings = brief.scene or brief.about, brief.warnings
+        description = brief.scene or brief.about
+        warnings = brief.warnings
         if overflows(brief):
             warnings += (f"The line is too long for {brief.platform.name}. Check what this post leaves out.",)
-        captions, rejections, failure = self._candidates(brief, n, seed)
+        if not is_english(brief):
+            warnings += ("The line is not in English, so its tags and digits were checked, but not its meaning.",)
+        shortlist = Shortlist(brief, self._meaning_check(brief), used)
+        failure = self._draft(shortlist, n, seed)
+        captions = shortlist.best(n)
         if not captions:
-            return [_last_resort_post(brief, description, warnings, rejections, failure)]
-        if len(captions) < n and failure:
-            warnings += (f"Only {len(captions)} of the {n} posts asked for were written. {failure}",)
-        elif len(captions) < n:
-            warnings += (f"Only {len(captions)} of the {n} posts asked for passed the checks and differed enough.",)
-        return [Post(caption, description, warnings) for caption in captions[:n]]
+            return [_last_resort_post(brief, description, warnings, shortlist.rejections, failure)]
+        if len(captions) < n:
+            cause = f"were written. {failure}" if failure else "passed the checks and differed enough."
+            warnings += (f"Only {len(captions)} of the {n} posts asked for {cause}",)
+        return [Post(caption, description, warnings) for caption in captions]
 
-    def _candidates(self, brief: Brief, n: int, seed: int) -> tuple[list[str], Counter[str], str]:
-        count = 2 * n if self.endpoint else max(LOCAL_DRAFTS, 2 * n)
-        seen, passed, rejections = {last_resort(brief)}, [], Counter[str]()
-        chosen: list[str] = []
-        failure = ""
+    def faults(self, post: str, brief: Brief) -> list[str]:
+        """Each completes the sentence "The post ...". A post with none may be given to the user."""
+        return faults(post, brief) or self._meaning_check(brief)(post, brief)
+
+    def _meaning_check(self, brief: Brief) -> Check:
+        return self.meaning if is_english(brief) else no_faults
+
+    def _draft(self, shortlist: Shortlist, n: int, seed: int) -> str:
+        """Fills the shortlist. Returns what the endpoint did, if that ended the rounds."""
+        count = 2 * n if self.endpoint else max(DRAFTS, 2 * n)
         for attempt in range(ROUNDS):
             check_cancelled()
             try:
-                drafts = self.writer.write(brief, count, seed * ROUNDS + attempt)
+                shortlist.add(self.writer.write(shortlist.brief, count, seed * ROUNDS + attempt))
             except EndpointError as error:
-                if not chosen and not isinstance(error, NoUsableReply):
-                    raise
-                failure = str(error)
+                if isinstance(error, NoUsableReply) or shortlist.best(n):
+                    return str(error)
+                raise
+            if len(shortlist.best(n)) == n:
                 break
-            for draft in drafts:
-                if (post := finish(draft, brief)) in seen:
-                    continue
-                seen.add(post)
-                if found := faults(post, brief):
-                    log.debug("Rejected %r, which %s.", post, "; ".join(found))
-                    rejections.update(found)
-                else:
-                    passed.append(post)
-            chosen = distinct(rank(passed, brief), brief) if passed else []
-            if len(chosen) >= n:
-                break
-        return chosen, rejections, failure
+        return ""
 
 
 def check_count(n: int) -> None:
+    """Refuses a number of posts that cannot be asked for."""
     if not 1 <= n <= MAX_POSTS:
         raise UsageError(f"-n takes 1 to {MAX_POSTS}, not {n}.")
 
@@ -160,16 +176,6 @@ def make_post(picture: Any = None, **options: Any) -> Post:
     """The best post, in one call. `options` are those of `PostMaker` and of its `write`."""
     own = {name: options.pop(name) for name in signature(PostMaker).parameters if name in options}
     return PostMaker(**own).write(picture, **{"n": 1} | options)[0]
-
-
-def distinct(posts: list[str], brief: Brief, alike: float = NEAR_DUPLICATE) -> list[str]:
-    """Without those that are nearly the same as an earlier one."""
-    kept: dict[str, list[str]] = {}
-    for post in posts:
-        words = stems(brief.read(post).prose)
-        if all(SequenceMatcher(None, words, other, autojunk=False).ratio() < alike for other in kept.values()):
-            kept[post] = words
-    return list(kept)
 
 
 def _last_resort_post(

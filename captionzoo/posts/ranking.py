@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from captionzoo.posts.brief import Brief
-from captionzoo.posts.text import stem, stems
+from captionzoo.posts.text import sentences, stem, stems
 from captionzoo.posts.voices import NOTICE, VOICES
 
 WORDS_FILE = Path(__file__).with_name("voice_words.json")
@@ -19,11 +19,15 @@ SMOOTHING = 0.5
 MIN_COUNT = 4
 # What each part of a score is worth. The writer's own order says how fluent a draft is.
 VOICE, RELEVANCE, LIKENESS, FLUENCY, REPETITION, INVENTION = 1.0, 2.0, 1.0, 1.0, 0.6, 0.7
+REUSE = 3.0
 FAMILIAR = 8  # uses in the corpus at which a word that the brief lacks is half as likely to be an invention
 
 
-def rank(posts: list[str], brief: Brief) -> list[str]:
-    """Takes them in the writer's order. A word that neither the brief nor such posts often have is likely nonsense."""
+def rank(posts: list[str], brief: Brief, used: Set[str] = frozenset()) -> list[str]:
+    """Takes them in the writer's order. A word that neither the brief nor such posts often have is likely nonsense.
+
+    `used` holds the `voice_sentences` of earlier posts.
+    """
     subject = set(stems(brief.read(brief.about).prose) or stems(brief.scene))
     brand_words = {word for text in (*brief.examples, *brief.traits) for word in stems(text)}
 
@@ -36,12 +40,20 @@ def rank(posts: list[str], brief: Brief) -> list[str]:
             VOICE * voice_chances(added).get(brief.voice, 0)
             + RELEVANCE * len(subject.intersection(words)) / max(len(subject), 1)
             + LIKENESS * len(own & brand_words) / max(len(own), 1)
+            - REUSE * len(voice_sentences(posts[place], brief) & used)
             - FLUENCY * place / len(posts)
             - REPETITION * (len(words) - len(set(words)))
             - INVENTION * sum(FAMILIAR / (FAMILIAR + sum(_counts().get(mark, ()))) for mark in added)
         )
 
     return [posts[place] for place in sorted(range(len(posts)), key=score, reverse=True)]
+
+
+def voice_sentences(post: str, brief: Brief) -> set[str]:
+    """The sentences that have no word of the line, each without its case and marks."""
+    subject = set(stems(f"{brief.about} {brief.scene}"))
+    own = (sentence for sentence in sentences(brief.read(post).prose) if subject.isdisjoint(stems(sentence)))
+    return {" ".join(regex.findall(r"\p{L}+", sentence.casefold())) for sentence in own} - {""}
 
 
 def guess_voice(posts: Sequence[str]) -> str:

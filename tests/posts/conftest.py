@@ -9,6 +9,8 @@ import pytest
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
+from captionzoo.posts.maker import PostMaker
+from captionzoo.posts.shortlist import no_faults
 from captionzoo.training import train
 
 WIDTH, INNER, HEADS, DEPTH = 32, 48, 4, 2
@@ -21,6 +23,12 @@ PAIRS = [
     ),
 ]
 TEXTS = [text for pair in PAIRS for text in pair] + ["Voice: News: Link: Hashtags: [link] user assistant pear shows"]
+
+
+@pytest.fixture(autouse=True)
+def without_the_entailment_model(monkeypatch):
+    """test_meaning.py hands it to PostMaker itself."""
+    monkeypatch.setattr(PostMaker, "meaning", staticmethod(no_faults))
 
 
 def byte_level_tokenizer(special):
@@ -152,7 +160,7 @@ def posts_table(tmp_path_factory):
     scope="session", params=[("smollm", "tiny_llama", 8), ("flan-t5", "tiny_t5", 0)], ids=lambda each: each[0]
 )
 def writer_run(request, posts_table, tmp_path_factory):
-    """Has learned PAIRS by heart: one model with low-rank changes, the other in full."""
+    """Has learned PAIRS by heart: one model with a LoRA, the other in full."""
     model, checkpoint, rank = request.param
     settings = {"backbone": request.getfixturevalue(checkpoint), "rank": rank, "learning_rate": 0.01, "xla": "off"}
     folder = tmp_path_factory.mktemp("runs") / model

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
+from captionzoo.inference.endpoint import NoUsableReply
 from captionzoo.posts.batch import write_batch
 from captionzoo.posts.maker import PostMaker
 
@@ -30,7 +32,8 @@ def write(brief, count, seed):
         sys.stdin.read()
     return [f"{brief.about}, friends{'!' * (1 + seed % 50)}"]
 
-write_batch(*sys.argv[1:], maker=PostMaker(writer=types.SimpleNamespace(write=write)), voice="sincerity")
+maker = PostMaker(writer=types.SimpleNamespace(write=write), meaning=lambda post, brief: [])
+write_batch(*sys.argv[1:], maker=maker, voice="sincerity")
 """
 
 
@@ -183,3 +186,27 @@ def test_a_running_batch_is_left_alone_and_a_killed_one_resumes_to_the_same_resu
     assert maker.writer.lines == ["Pause", "Jam"]
     write_batch(briefs, tmp_path / "unbroken.csv", maker=maker, voice="sincerity")
     assert out.read_bytes() == (tmp_path / "unbroken.csv").read_bytes()
+
+
+def test_a_row_that_the_endpoint_refused_is_tried_again_and_no_other(tmp_path):
+    asked = []
+
+    def write(brief, count, seed):
+        asked.append(brief.about)
+        if asked == ["Figs", "Jam"]:
+            raise NoUsableReply("It refused.")
+        return [f"{brief.about}, friends!"]
+
+    briefs = save(tmp_path / "in.csv", [["about"], ["Figs"], ["Jam"]])
+    options = {"maker": PostMaker(writer=SimpleNamespace(write=write)), "voice": "sincerity"}
+    runs = [write_batch(briefs, tmp_path / "out.csv", **options) for _ in range(3)]
+    assert [results[1].posts[0].last_resort for results in runs] == [True, False, False]
+    assert asked == ["Figs", "Jam", "Jam"]
+
+
+def test_a_voice_sentence_is_not_used_again_while_there_is_another(tmp_path):
+    endings = ["Jump on it!", "Give it a whirl!", "Take the leap!"]
+    writer = SimpleNamespace(write=lambda brief, *_: [f"{brief.about}. {ending}" for ending in endings])
+    briefs = save(tmp_path / "in.csv", [["about"], ["Figs"], ["Jam"], ["Rye"]])
+    results = write_batch(briefs, maker=PostMaker(writer=writer), voice="excitement")
+    assert sorted(result.posts[0].caption.partition(". ")[2] for result in results) == sorted(endings)

@@ -38,8 +38,8 @@ def judge_run(tmp_path_factory):
         for post, voice in [(WARM, "Sincerity"), (TOUGH, "ruggedness")]
         for number in range(8)
     ]
-    lessons = table(folder / "lessons.csv", ("post", "voice"), *rows)
-    captionzoo.train("text-cnn", lessons, folder / "run", preset="tiny", steps=40, settings={"xla": "off"})
+    labelled = table(folder / "labelled.csv", ("post", "voice"), *rows)
+    captionzoo.train("text-cnn", labelled, folder / "run", preset="tiny", steps=40, settings={"xla": "off"})
     return folder / "run"
 
 
@@ -93,13 +93,13 @@ def test_a_judge_that_learned_the_rankers_corpus_is_refused(judge_run, tmp_path)
 
 
 def test_a_judge_that_learned_the_writers_posts_reports_no_score(judge_run, tiny_llama, tmp_path):
-    lessons, run = judge_run.with_name("lessons.csv"), tmp_path / "run"
+    labelled, run = judge_run.with_name("labelled.csv"), tmp_path / "run"
     shutil.copytree(Run.find(None, "post").folder, run)
     stored = json.loads((run / "run.json").read_text())
-    stored["preprocessing"]["seen"] = plan_job("smollm", lessons, backbone=tiny_llama)[1].preprocessing["seen"]
+    stored["preprocessing"]["seen"] = plan_job("smollm", labelled, backbone=tiny_llama)[1].preprocessing["seen"]
     (run / "run.json").write_text(json.dumps(stored))
     with pytest.raises(UserError, match="those that run learned from"):
-        captionzoo.evaluate(run, lessons, judge=judge_run)
+        captionzoo.evaluate(run, labelled, judge=judge_run)
 
 
 @pytest.mark.parametrize("command", ["score", "audit"])

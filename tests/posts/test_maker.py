@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from captionzoo.cli.main import main
 from captionzoo.errors import UserError
+from captionzoo.inference.endpoint import EndpointError, NoUsableReply
 from captionzoo.posts.brief import make_brief
 from captionzoo.posts.maker import PostMaker, make_post
 from captionzoo.posts.platforms import PLATFORMS
@@ -20,14 +21,17 @@ GOOD = ["Figs are in at $3.", "Bring a basket, for $3 buys figs.", "Sweet, dark 
 
 
 class Scripted:
-    """Gives one list of drafts a round."""
+    """Gives one list of drafts a round, or raises an error."""
 
     def __init__(self, *rounds):
         self.rounds, self.calls = list(rounds), []
 
     def write(self, brief, count, seed):
         self.calls.append((brief, seed))
-        return self.rounds.pop(0) if self.rounds else []
+        drafts = self.rounds.pop(0) if self.rounds else []
+        if isinstance(drafts, Exception):
+            raise drafts
+        return drafts
 
 
 def test_drafts_are_redrawn_only_until_there_are_enough():
@@ -49,6 +53,39 @@ def test_the_users_own_line_is_marked_as_the_last_resort(draft):
     post = make_post(writer=Scripted([draft]), **FIGS)
     assert (post.caption, post.last_resort) == ("Figs are in, $3 #figs", True)
     assert "Last resort" in post.warnings[0]
+
+
+def test_an_endpoints_failure_is_named_and_costs_no_good_draft():
+    (post,) = PostMaker(writer=Scripted(GOOD[:1], EndpointError("It answered 500."))).write(**FIGS)
+    assert post.warnings == ("Only 1 of the 3 posts asked for were written. It answered 500.",)
+    post = make_post(writer=Scripted(NoUsableReply("It refused.")), **FIGS)
+    assert post.warnings == ("Last resort: this is your own line with its tags. It refused.",)
+    with pytest.raises(EndpointError):
+        make_post(writer=Scripted(["Figs are $4."], EndpointError("It answered 500.")), **FIGS)
+
+
+def test_meaning_is_checked_from_the_best_post_down_and_only_in_english():
+    checked = []
+
+    def meaning(post, brief):
+        checked.append(post)
+        return ["is the first"] if len(checked) == 1 else []
+
+    post = make_post(writer=Scripted(GOOD), meaning=meaning, **FIGS)
+    assert checked[1:] == [post.caption]
+    line = "Die Feigen sind wieder da und kosten nur 3 Euro"
+    post = make_post(writer=Scripted([f"Hurra! {line}."]), meaning=meaning, about=line, voice="sincerity")
+    assert (len(checked), post.last_resort) == (2, False)
+    assert "not in English" in post.warnings[0]
+
+
+def test_grave_news_keeps_its_voice_only_on_request(monkeypatch, capsys):
+    monkeypatch.setattr(PostMaker, "writer", writer := Scripted())
+    command = ["post", "--about", "Closed for a funeral", "--voice", "excitement"]
+    assert main(command) == 0
+    assert "--keep-voice" in capsys.readouterr().err
+    assert main([*command, "--keep-voice"]) == 0
+    assert [writer.calls[0][0].voice, writer.calls[-1][0].voice] == ["notice", "excitement"]
 
 
 def test_facts_may_go_only_from_a_line_that_is_too_long_and_with_a_warning():

@@ -1,23 +1,16 @@
-"""Compares a post with its brief: which facts it invents, loses, changes, swaps or negates."""
+"""Compares a post with its brief: which facts it invents, loses, changes or swaps."""
 
-from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import pairwise
 
 import regex
 
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.checks.facts import Fact, find_facts
-from captionzoo.posts.text import SENTENCE_END, Span, is_within, stem, stems
+from captionzoo.posts.text import is_within, sentences, stem, stems
 
 Key = tuple[str, str]
-
-_CLAUSE_END = regex.compile(rf"[,;:](?!\d)|[()]| [-–] |—|\b(?:and|but|or|then|while)\b|{SENTENCE_END.pattern}")
-_COUNTED = regex.compile(r"[- ]\p{L}++(?! \d)")
-_ROLE = regex.compile(
-    r"(?i)(?<=\b(?:(?P<first>was|were|from)|now|to|for(?<=\d for)|until|till) (?:just |only )?|\w[-–])"
-)
 
 _JUST_BEFORE = r"(?i)(?<=(?:{})(?: (?:on|at))? ?(?:the |this |next )?)"
 _STARTS = regex.compile(_JUST_BEFORE.format(r"\b(?:from|since|after|start(?:s|ing)?|begins?|(?:re)?opens|reopen)"))
@@ -28,15 +21,10 @@ _WORD_FOR_AN_END = regex.compile(
     r"|[-–]"
 )
 
-_NEGATOR = r"not|no|never|without|cannot|\w+n['’]t|(?:do|does|wo|ca|is|are)nt"
-_NEGATED = regex.compile(
-    rf"(?i)\b(?:{_NEGATOR}) (?!(?:just|only|matter|wait|miss|forget)\b|\d)(?P<scope>\w[^.,;:!?\n]*)"
-)
-_DENIAL = regex.compile(
-    rf"(?i)\b(?:{_NEGATOR}|none|nothing|nor|neither|zero|free|skip\w*|un(?:able|available)|closed|stop\w*|paus\w+"
-    r"|instead|except|\w{3,}less)\b"
-)
-_NAME = regex.compile(r"(?<=\b\p{Ll}+,? )\p{Lu}\p{Ll}{2,}")
+_HEDGE = regex.compile(r"(?i)\b(?:may(?= \p{Ll})(?<!\b(?:in|of|on|from|until|\d+\w*) may)|might|possibl[ey])\b")
+_ANY_HEDGE = regex.compile(r"(?i)\b(?:may|maybe|might|can|could|possib\w+|potential\w*|risk|chance|perhaps)\b")
+_FILLERS = {"a", "an", "the", "our", "your", "their", "own", "any", "is", "are", "be", "will", "on", "s", "'", "’"}
+_SEPARATORS = {"and", "or", *"&,.;:!?/|+"}  # the order of what they join means nothing
 
 
 class Statement:
@@ -51,61 +39,43 @@ class Statement:
             if not is_within(fact[:2], self.entities):
                 self.facts[fact.key].append(fact)
         self.sure = sorted(fact for same in self.facts.values() for fact in same if fact.sure)
-        self.words = [(word.start(), stem(word[0])) for word in regex.finditer(r"\p{L}+", self.text)]
-        self._clause_ends = self._ends(_CLAUSE_END)
-        self._sentence_ends = self._ends(SENTENCE_END)
 
     def written(self, fact: Fact) -> str:
+        """The fact as a message names it."""
         return f'the {fact.kind} "{self.text[fact.start : fact.end]}"'
 
-    def sentence(self, place: int) -> str:
-        return self.text[slice(*_around(place, self._sentence_ends))]
-
-    def denies(self, word: str) -> bool:
-        sentences = {self.sentence(place) for place, each in self.words if each == word}
-        return any(map(_DENIAL.search, sentences))
-
     def has_before(self, key: Key, words: regex.Pattern) -> bool:
+        """Whether `words` lead up to that fact anywhere."""
         return any(words.match(self.text, fact.start) for fact in self.facts.get(key, ()))
 
-    def company(self, keys: set[Key]) -> dict[Key, set[str]]:
-        """The words of its clause that say what a fact is about. Facts of one kind in one clause share them out."""
-        company = defaultdict(set)
-        facts = sorted((fact for key in keys for fact in self.facts.get(key, ())), key=lambda fact: (fact.kind, fact))
-        for (kind, (start, clause_end)), group in groupby(
-            facts, lambda f: (f.kind, _around(f.start, self._clause_ends))
-        ):
-            rivals = list(group)
-            for fact in rivals:
-                counted = _COUNTED.match(self.text, fact.end) if kind == "number" else None
-                end = clause_end if fact is rivals[-1] else counted.end() if counted else fact.end
-                company[fact.key].update(stems(f"{self.text[start : fact.start]} {self.text[fact.end : end]}"))
-                if (len(rivals) > 1 or kind == "price") and (role := _ROLE.match(self.text, fact.start)):
-                    company[fact.key].add("from" if role["first"] else "to")
-                start = end
-        return company
-
-    def _ends(self, marks: regex.Pattern) -> list[int]:
-        return [0, *(mark.end() for mark in marks.finditer(self.text)), len(self.text)]
-
-
-def _around(place: int, ends: list[int]) -> Span:
-    index = bisect_right(ends, place)
-    return ends[index - 1], ends[index]
+    def tokens(self) -> list[str]:
+        """Its facts by their values, its other words by their stems, and what joins them."""
+        values = {fact.start: fact for same in self.facts.values() for fact in same if fact.sure}
+        tokens = []
+        end = 0
+        for found in regex.finditer(r"\p{L}+|\d+|\S", self.text):
+            if fact := values.get(found.start()):
+                tokens.append(f"={fact.kind} {fact.value}")
+                end = fact.end
+            elif found.start() >= end and found[0].casefold() not in _FILLERS:
+                tokens.append(stem(found[0]))
+        return tokens
 
 
 def fact_faults(post: str, brief: Brief, may_drop: bool) -> Iterator[str]:
-    line, said = Statement(brief.about, brief), Statement(post, brief)
+    """With `may_drop`, the post need not hold all that the line does."""
+    line = Statement(brief.about, brief)
+    said = Statement(post, brief)
     background = f"{brief.scene}\n{hashtag_words(brief)}"
     yield from _inventions(line, said, background)
-    yield from _new_names(said, "\n".join([brief.about, background, *brief.entities, *brief.tags]))
     for key, fact in {fact.key: fact for fact in line.sure}.items():
-        if key not in said.keys and not may_drop:
+        if key not in said.keys and not may_drop and fact.kind != "state":  # which has too many other words
             yield f"loses {line.written(fact)}"
         elif key in said.facts and fact.kind in ("day", "time", "month") and _shifts(key, line, said):
             yield f"changes whether {line.written(fact)} is a start or an end"
     yield from _swaps(line, said)
-    yield from _negations(line, said, may_drop)
+    if not may_drop and (hedge := _HEDGE.search(line.text)) and not _ANY_HEDGE.search(said.text):
+        yield f'loses the "{hedge[0]}"'
 
 
 def hashtag_words(brief: Brief) -> str:
@@ -129,45 +99,46 @@ def _agrees(source: Fact, fact: Fact) -> bool:
     return not source.sure or (same_unit and source.bound == fact.bound)
 
 
-def _new_names(said: Statement, given: str) -> Iterator[str]:
-    given, facts = given.casefold(), {fact.start for same in said.facts.values() for fact in same}
-    for name in _NAME.finditer(said.text):
-        if stem(name[0])[:5] not in given and name.start() not in facts:
-            yield f'invents the name "{name[0]}"'
-
-
 def _shifts(key: Key, line: Statement, said: Statement) -> bool:
     edges = [{edge for edge in (_STARTS, _ENDS) if statement.has_before(key, edge)} for statement in (line, said)]
     # A closure ends when something opens, so its words cannot be compared.
     if all(edges) and edges[0].isdisjoint(edges[1]) and ("state", "closed") not in {fact.key for fact in line.sure}:
         return True
-    sentences = {said.sentence(fact.start) for fact in said.facts[key]}
-    return line.has_before(key, _LASTS_UNTIL) and not any(map(_WORD_FOR_AN_END.search, sentences))
+    written = {said.text[fact.start : fact.end] for fact in said.facts[key]}
+    around = [sentence for sentence in sentences(said.text) if any(each in sentence for each in written)]
+    return line.has_before(key, _LASTS_UNTIL) and not any(map(_WORD_FOR_AN_END.search, around))
 
 
 def _swaps(line: Statement, said: Statement) -> Iterator[str]:
-    """A fact has moved if it now stands with another's words, and with none of its own."""
-    keys = {fact.key for fact in line.sure}
-    before, now = line.company(keys), said.company(keys)
-    for key in list(now):
-        for other in (other for other in before if other[0] == key[0]):
-            own, taken = before[key] - before[other], now[key] & (before[other] - before[key])
-            if taken and not own & now[key] and (own or not before[other] & now[other]):
-                yield f"moves {said.written(said.facts[key][0])} to something else"
-                break
+    """The entailment model overlooks two things that have changed places, as in "the gym is shut, the pool open"."""
+    old = _neighbours(line.tokens(), said.tokens())
+    new = _neighbours(said.tokens(), line.tokens())
+    left_by = {neighbour: phrase for phrase in old for neighbour in old[phrase] - new[phrase]}
+    took_place_of = {(phrase, left_by[each]) for phrase in new for each in new[phrase] - old[phrase] if each in left_by}
+    swapped = {pair for pair in took_place_of if pair[::-1] in took_place_of}
+    # Neighbours may trade places: "bike check" is "check on bikes".
+    touching = {(phrase, other) for phrase, other in swapped if (1, other) in old[phrase] | new[phrase]}
+    if any(pair not in touching and pair[::-1] not in touching for pair in swapped):
+        yield "moves two things into each other's place"
 
 
-def _negations(line: Statement, said: Statement, may_drop: bool) -> Iterator[str]:
-    in_line, in_post = (
-        {words[0]: found[0] for found in _NEGATED.finditer(statement.text) if (words := stems(found["scope"]))}
-        for statement in (line, said)
-    )
-    post_words, line_words = [word for _, word in said.words], set(stems(line.text))
-    for word, phrase in in_line.items():
-        if not (said.denies(word) if word in post_words else may_drop or _DENIAL.search(said.text)):
-            yield f'loses the negation in "{phrase}"'
-    for word, phrase in in_post.items():
-        if word in line_words and post_words.count(word) == 1 and word in stems(phrase.split()[1]):
-            moved = in_line and not any(word in stems(scope) for scope in in_line.values())
-            if not line.denies(word) or (moved and in_line.keys().isdisjoint(stems(" ".join(in_post.values())))):
-                yield f'negates the brief with "{phrase}"'
+def _neighbours(tokens: list[str], others: list[str]) -> dict[str, set[tuple[int, str]]]:
+    """Of each phrase that both texts have once, by its first token: what stands before (-1) and after it (1)."""
+    counts = Counter(tokens)
+    other_counts = Counter(others)
+    shared = {
+        token for token in tokens if counts[token] == other_counts[token] == 1 and (token[0] == "=" or stems(token))
+    }
+    kept_pairs = {pair for pair in pairwise(others) if shared.issuperset(pair)}
+    phrases: dict[str, set[tuple[int, str]]] = {}
+    padded = [".", *tokens, "."]
+    phrase = ""
+    for previous, token, following in zip(padded, tokens, padded[2:], strict=False):
+        if token not in shared:
+            continue
+        if (previous, token) not in kept_pairs:
+            phrase = token
+            phrases[phrase] = set() if previous in _SEPARATORS else {(-1, previous)}
+        if (token, following) not in kept_pairs and following not in _SEPARATORS:
+            phrases[phrase].add((1, following))
+    return phrases

@@ -14,7 +14,9 @@ from captionzoo.posts.tags import HANDLE, LINK, tag_key
 from captionzoo.posts.text import SENTENCE_END, is_within, plain, stems
 
 MAX_DRAFT_CHARACTERS = 10_000
-_POINTS_TO_A_LINK = regex.compile(r"(?i)\b(?:details(?: are)?|more|click|tap|apply|book) here\b|\blink in\b")
+_POINTS_TO_A_LINK = regex.compile(
+    r"(?i)\b(?:details(?: are)?|more|click|tap|apply|book) here\b|\blink in (?:\w+ )?(?:bio|profile|comments)\b"
+)
 _AS_OUR_OWN = regex.compile(
     r"(?i)(?<=\b(?:(?:us|we['’]re|we are|here)(?: \w+)? (?:at|on)|(?:find|follow|visit|tag|message|contact|dm) us"
     r"|follow(?: along)?(?: with| at| on)?|our (?:account|page|profile|team)(?: at)?)[:,]? )"
@@ -42,7 +44,7 @@ def finish(draft: str, brief: Brief) -> str:
 
 
 def faults(post: str, brief: Brief) -> list[str]:
-    """Each completes the sentence "The post ...". A post with none may be given to the user."""
+    """Each completes the sentence "The post ...". These checks need no model."""
     found = [
         *_form_faults(post, brief),
         *_mention_faults(post, brief),
@@ -132,7 +134,7 @@ def _sense_faults(post: str, brief: Brief) -> Iterator[str]:
     for found in _LEFT_FROM_THE_PROMPT.finditer(post):
         if found[0].removeprefix(". ") not in typed:
             yield f'holds "{found[0]}", which is not meant for readers'
-    if regex.search(r"[:,](?:\s+#\S+)*$", post):
+    if regex.search(r"[:,](?:\s+[#\p{Extended_Pictographic}]\S*)*$", post):
         yield "breaks off"
     if not brief.urls and _POINTS_TO_A_LINK.search(post) and not _POINTS_TO_A_LINK.search(typed):
         yield "points to a link that is not there"

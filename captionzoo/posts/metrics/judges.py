@@ -1,4 +1,4 @@
-"""Chooses a judge of voice, and keeps out one that shares its lessons with the writer."""
+"""Chooses a judge of voice, and keeps out one that was trained on the writer's posts."""
 
 import base64
 from collections.abc import Iterable, Sequence
@@ -51,7 +51,9 @@ def load_judge(judge: str | Path | None = None, judge_endpoint: str | None = Non
         if reasoned:
             raise UsageError("A classifier does not reason. With --reasoned, name a language model as --judge.")
         classifier = ClassifierJudge(Run.find(BUNDLED_JUDGE if name == "bundled" else name, "emotion"), name)
-        refuse_shared_lessons(classifier, unpacked(CORPUS_DIGESTS.read_text("ascii")), "the corpus that ranks drafts")
+        refuse_shared_training_data(
+            classifier, unpacked(CORPUS_DIGESTS.read_text("ascii")), "the corpus that ranks drafts"
+        )
         return classifier
     from captionzoo.inference.language_model import LocalModel
     from captionzoo.pretrained.hub import find_model
@@ -64,7 +66,7 @@ def load_judge(judge: str | Path | None = None, judge_endpoint: str | None = Non
     return ReasoningJudge.local(f"{name}, reasoned", model) if reasoned else LikelihoodJudge(name, model)
 
 
-def refuse_shared_lessons(judge: Judge, posts: set[bytes], whose: str) -> None:
+def refuse_shared_training_data(judge: Judge, posts: set[bytes], whose: str) -> None:
     """A judge would know such posts by their habits, and not by their voice."""
     if isinstance(judge, ClassifierJudge):
         shared = len(judge.seen & posts)

@@ -42,9 +42,9 @@ class Example:
 
 
 def read_examples(
-    source: Path, held_out: float, describe: Callable[[Path], str], by_voice: bool = True, **reading: str
+    source: Path, held_out: float, describe: Callable[[Path], str], **reading: str
 ) -> dict[str, list[Example]]:
-    """The examples of each split. A repeated post counts once. `by_voice` draws test brands from every voice."""
+    """The examples of each split. A repeated post counts once."""
     by_post, dropped = dict[str, Example](), Counter[str]()
     for row, folder, named_split in _rows(source, **reading):
         too_long = len(row.values["post"]) > MAX_CHARACTERS
@@ -63,7 +63,7 @@ def read_examples(
     if not by_post:
         raise UserError(f"{source} holds no usable post{left_out}. A post needs {MIN_WORDS} English words or more.")
     log.info("Posts: %s kept%s.", f"{len(by_post):,}", left_out)
-    return _split(_with_voices(list(by_post.values())), held_out, by_voice)
+    return _split(_with_voices(list(by_post.values())), held_out)
 
 
 def shuffled(examples: list[Example]) -> list[Example]:
@@ -155,7 +155,7 @@ def _with_voices(examples: list[Example]) -> list[Example]:
     return [replace(each, brief=replace(each.brief, voice=each.brief.voice or voices[each.brand])) for each in examples]
 
 
-def _split(examples: list[Example], held_out: float, by_voice: bool) -> dict[str, list[Example]]:
+def _split(examples: list[Example], held_out: float) -> dict[str, list[Example]]:
     """Splits that the table lacks are drawn from training: whole brands if there are many, or else posts."""
     free = [each for each in examples if each.split in (None, "train")]
     by_brand = len({each.brand for each in free}) >= MIN_BRANDS
@@ -167,7 +167,7 @@ def _split(examples: list[Example], held_out: float, by_voice: bool) -> dict[str
     groups = sorted(set(map(group, free)))
     count = max(int(held_out * len(groups)), by_brand and held_out > 0)
     drawn = carve(groups, wanted, count)
-    if by_brand and by_voice and count and "test" in wanted:
+    if by_brand and count and "test" in wanted:
         voices = defaultdict[bytes, Counter[str]](Counter)
         for each in free:
             voices[group(each)][each.brief.voice] += 1

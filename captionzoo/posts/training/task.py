@@ -19,9 +19,17 @@ from captionzoo.posts.checks.guarantees import faults, finish
 from captionzoo.posts.checks.mending import split_closing_hashtags
 from captionzoo.posts.maker import PostMaker
 from captionzoo.posts.metrics.audit import agreed
-from captionzoo.posts.metrics.judges import CORPUS_DIGESTS, digests, load_judge, packed, refuse_shared_lessons, unpacked
+from captionzoo.posts.metrics.judges import (
+    CORPUS_DIGESTS,
+    digests,
+    load_judge,
+    packed,
+    refuse_shared_training_data,
+    unpacked,
+)
 from captionzoo.posts.metrics.measuring import Measured, Measurer, Written
 from captionzoo.posts.prompts import hide_links, tuned_messages
+from captionzoo.posts.shortlist import no_faults
 from captionzoo.posts.training.packed import PackedPairs, Pair
 from captionzoo.posts.training.table import Example, even_sample, read_examples, shuffled
 from captionzoo.posts.writers import Writer, load_writer
@@ -63,16 +71,16 @@ def plan(request: Request) -> Job:
     if not config.tuned_layers:
         raise UsageError("tuned_layers must be 1 or more.")
 
-    splits = _read(request.data, options, request.reading, request.resumed)
-    lessons = agreed(splits["train"], load_judge(options.audit)) if options.audit else splits["train"]
+    splits = _read(request.data, options, request.reading)
+    kept = agreed(splits["train"], load_judge(options.audit)) if options.audit else splits["train"]
     pairs, validation = (
         _tokenize(examples, checkpoint.subwords, options.selective, config.max_tokens)
-        for examples in (lessons, shuffled(splits["validation"])[:MAX_VALIDATION])
+        for examples in (kept, shuffled(splits["validation"])[:MAX_VALIDATION])
     )
     if not pairs:
         raise UserError(f"{request.data} has no training posts of up to {config.max_tokens} tokens (max_tokens).")
     precision = safe_precision(fastest_precision() if training.precision == "auto" else training.precision)
-    seen = _seen(request.start_from) | digests(each.post for each in lessons)
+    seen = _seen(request.start_from) | digests(each.post for each in kept)
     origin = {"data": str(request.data.resolve()), "reading": request.reading, "seen": packed(seen)}
     return Job(
         model_config=config,
@@ -99,7 +107,7 @@ def measurer_for(runs: list[Run], measuring: dict[str, Any]) -> Measurer:
     """With a judge that may report on these writers."""
     measurer = Measurer(**measuring)
     for run in runs if "voice" in measurer.metrics else ():
-        refuse_shared_lessons(measurer.judge, _seen(run), f"those that {run.name} learned from")
+        refuse_shared_training_data(measurer.judge, _seen(run), f"those that {run.name} learned from")
         if run.description.options.get("audit") == measurer.judge.name:
             log.warning("This judge chose the posts that %s learned from, so it favours that writer.", run.name)
     return measurer
@@ -109,7 +117,7 @@ def held_out(run: Run, data: Path, split: str, reading: dict[str, Any]) -> list[
     """A table without splits is all test, unless the run was trained on it."""
     stored, seen = run.description.preprocessing, _seen(run)
     reading = reading or (stored["reading"] if stored.get("data") == str(data.resolve()) else {})
-    splits = _read(data, Options(**run.description.options), reading, run)
+    splits = _read(data, Options(**run.description.options), reading)
     if split != "test":
         return splits[split]
     everything = [each for side in splits.values() for each in side]
@@ -141,11 +149,14 @@ def measure_run(run: Run, examples: list[Example], measurer: Measurer) -> tuple[
 
 
 def write_posts(writer: Writer, examples: list[Example]) -> tuple[list[Written], list[bool]]:
-    """Each brief's best post, as `post` gives it, with the first round of drafts; and whether it is a last resort."""
+    """Each brief's best post, with the first round of drafts; and whether it is a last resort.
+
+    Meaning is not checked: a brief made from a post has only every other word, so any good post says more.
+    """
     written, last_resorts = [], []
     for each in tqdm(examples, "Writing", unit="post", disable=None, leave=False):
         recorder = _Recorder(writer)
-        [post] = PostMaker(writer=recorder).answer(each.brief, n=1)
+        [post] = PostMaker(writer=recorder, meaning=no_faults).answer(each.brief, n=1)
         written.append(Written(each.brief, post.caption, each.post, each.picture, recorder.rounds[0]))
         last_resorts.append(post.last_resort)
     return written, last_resorts
@@ -161,11 +172,9 @@ class _Recorder:
         return self.rounds[-1]
 
 
-def _read(source: Path, options: Options, reading: dict[str, Any], run: Run | None) -> dict[str, list[Example]]:
-    """A run keeps the rule of splitting that it began with, or its test posts could be ones that it learned."""
+def _read(source: Path, options: Options, reading: dict[str, Any]) -> dict[str, list[Example]]:
     describe = remembering(cache(lambda: load_describer(options.describer or None)), options.describer)
-    by_voice = run is None or "seen" in run.description.preprocessing or run.folder.parent == BUNDLED
-    return read_examples(source, options.held_out, describe, by_voice, **reading)
+    return read_examples(source, options.held_out, describe, **reading)
 
 
 def _seen(run: Run | None) -> set[bytes]:
