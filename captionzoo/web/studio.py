@@ -17,6 +17,7 @@ from captionzoo.memes.maker import Candidate as MemeCandidate
 from captionzoo.memes.maker import MemeMaker
 from captionzoo.memes.templates import Template
 from captionzoo.posts.brief import Brief, make_brief
+from captionzoo.posts.checks.meaning import is_english
 from captionzoo.posts.maker import Post, PostMaker
 from captionzoo.posts.profile import Profile
 from captionzoo.posts.voices import NOTICE
@@ -127,6 +128,7 @@ class Studio:
                 self.describer = served.captioner
                 self.posts.describer = served.caption
         self.post_writer = model("post", "the writer", lambda: self.posts.writer)
+        self.meaning_check = model("post", "the model that checks posts", lambda: self.posts.meaning)
 
     def find_run(self, name: str | None) -> ServedRun:
         """A run by the name that /api/settings gives it; by default the first."""
@@ -150,6 +152,8 @@ class Studio:
         if pixels is not None:
             self.describer()
         self.post_writer()
+        if is_english(brief):
+            self.meaning_check()
         try:
             with self.progress.task("post", "Writing"):
                 return self.posts.answer(brief, pixels, n=n, seed=seed)
@@ -163,7 +167,11 @@ class Studio:
         with_runs.append((self.classifier, Run.find(self.memes.emotion_run, "emotion")))
         steps: list[Callable] = [model for model, run in with_runs if everything or not needs_download(run)]
         if everything:
-            steps += [self.describer, self.post_writer if self.posts.endpoint else self._write_sample]
+            steps += [
+                self.describer,
+                self.meaning_check,
+                self.post_writer if self.posts.endpoint else self._write_sample,
+            ]
         for step in steps:
             try:
                 step()

@@ -10,6 +10,7 @@ import pytest
 
 from captionzoo.memes.maker import MemeMaker
 from captionzoo.posts.maker import PostMaker
+from captionzoo.posts.shortlist import no_faults
 from captionzoo.web.server import Server
 from captionzoo.web.studio import Studio
 
@@ -86,7 +87,9 @@ def classifier():
 def studio(scenes_run, endpoint, classifier):
     memes = MemeMaker()
     memes.classifier = classifier
-    posts = PostMaker(endpoint=endpoint.url, model="mock", describer=lambda pixels: "A cup of coffee on a table.")
+    posts = PostMaker(
+        endpoint=endpoint.url, model="mock", describer=lambda pixels: "A cup of coffee on a table.", meaning=no_faults
+    )
     return Studio([scenes_run], memes, posts)
 
 

@@ -23,6 +23,7 @@ from captionzoo.inference.classifier import EmotionClassifier
 from captionzoo.memes.captioner import MemeCaptioner
 from captionzoo.memes.template_folders import BUNDLED
 from captionzoo.posts import writers
+from captionzoo.posts.maker import PostMaker
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -60,6 +61,7 @@ def desk(tmp_path, monkeypatch, scenes, scenes_run, photo, studio, classifier):
     monkeypatch.setattr(MemeCaptioner, "load", lambda run=None: meme_captioner)
     monkeypatch.setattr(EmotionClassifier, "load", lambda run=None, fast=False: classifier)
     monkeypatch.setattr(writers, "load_writer", lambda *_: writer)
+    monkeypatch.setattr(PostMaker, "meaning", staticmethod(studio.posts.meaning))
     monkeypatch.setattr(describers, "load_describer", lambda *_: studio.posts.describer)
 
 
