@@ -110,7 +110,7 @@ def transformers(folder: Path, batch: int, dtype: str, threads: int) -> Entry:
 
     @torch.inference_mode()
     def search(memory: np.ndarray, beams: int) -> list[list[int]]:
-        encoded = library.modeling_outputs.BaseModelOutput(torch.from_numpy(memory).to(model.dtype))
+        encoded = library.modeling_outputs.BaseModelOutput(torch.from_numpy(memory).to(model.device, model.dtype))
         return model.generate(encoder_outputs=encoded, num_beams=beams)[:, 1:].tolist()
 
     return entry(search, folder, batch)

@@ -12,7 +12,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from benchmarks.speed.contest import Entry
 from benchmarks.speed.corpus import spread
@@ -40,13 +39,13 @@ def planned(model: str, data: Path, **settings: Any) -> tuple[Request, Job]:
     return plan_job(model, data, **settings)
 
 
-def hand_over_captioner(model: str, data: Path, folder: Path) -> None:
-    request, job = planned(model, data, precision="float32")
+def hand_over_captioner(model: str, data: Path, folder: Path, padded_rows: int = PADDED_BATCH, **settings: Any) -> None:
+    request, job = planned(model, data, precision="float32", **settings)
     batches, count = job.training_batches, PACKED_STEPS * request.training.accumulate
     epoch = _epoch(batches)
     commonest = statistics.mode(map(_size, epoch))  # one shape, so that a peer compiles once and for exactly that
     samples = {
-        "padded": [[_padded_batch(batches, np.random.default_rng(seed))] for seed in range(PADDED_STEPS)],
+        "padded": [[_padded_batch(batches, padded_rows, np.random.default_rng(seed))] for seed in range(PADDED_STEPS)],
         "same": _in_steps([batch for batch in epoch if _size(batch) == commonest][:count], request),
         "typical": _in_steps(_typical(epoch, count), request),
     }
@@ -82,12 +81,14 @@ def training(
 def training_on_same_batches(model: str, data: Path, folder: Path) -> Entry:
     trainer = Trainer(*planned(model, data))
     sample = Sample.load(folder, "same")
-    steps = tf.nest.map_structure(tf.constant, sample.steps)
+    steps = [[trainer.cluster.place_batch(batch) for batch in batches] for batches in sample.steps]
     return Entry(lambda: sum(_examples_of_step(trainer, batches) for batches in steps), warm_up_calls=1)
 
 
 def eager_training(model: str, data: Path, folder: Path) -> Entry:
     """Our model in a plain float32 loop, on an ordinary loader's batches."""
+    import tensorflow as tf
+
     request, job = plan_job(model, data)
     network, config = request.model_class.create(job.model_config), request.training
     optimizer = keras.optimizers.AdamW(LEARNING_RATE, config.weight_decay, global_clipnorm=config.clip_norm)
@@ -136,7 +137,7 @@ def _hand_over(name: str, request: Request, job: Job, folder: Path, samples: dic
         run.begin(Description(name, "small", "", {}, *settings, job.data_fingerprint, job.preprocessing))
         run.save_best(weight_arrays(model))
     for kind, steps in samples.items():
-        Sample(steps, model(steps[0][0] | job.constants).numpy()).save(folder, kind)
+        Sample(steps, np.asarray(model(steps[0][0] | job.constants))).save(folder, kind)
 
 
 def _epoch(batches: Batches) -> list[Batch]:
@@ -157,10 +158,10 @@ def _in_steps(batches: list[Batch], request: Request) -> list[list[Batch]]:
     return [batches[start : start + size] for start in range(0, len(batches), size)]
 
 
-def _padded_batch(batches: CaptionBatches, rng: np.random.Generator) -> Batch:
+def _padded_batch(batches: CaptionBatches, count: int, rng: np.random.Generator) -> Batch:
     """An ordinary loader's batch: (picture, caption) pairs, padded to one length."""
     rows = batches.rows
-    chosen = rng.choice(len(rows.lengths), PADDED_BATCH)
+    chosen = rng.choice(len(rows.lengths), count)
     texts = [[captions[rng.integers(len(captions))]] for captions in map(rows.captions, chosen)]
     pictures = batches.source.varied(rows.pictures[chosen], rows.may_mirror[chosen], rng)
     return pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1) | pictures

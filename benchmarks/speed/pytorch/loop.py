@@ -24,8 +24,15 @@ TWINS = CLASSIFIERS | {
 MAX_DISAGREEMENT = 1e-3
 
 
-def training(folder: Path, sample_name: str, precision: str, compiled: bool) -> Entry:
+def training(folder: Path, sample_name: str, precision: str, compiled: bool, device: str = "cpu") -> Entry:
     twin, steps, examples = checked_twin(folder, sample_name)
+    twin.to(device)
+    steps = [[{name: tensor.to(device) for name, tensor in batch.items()} for batch in batches] for batches in steps]
+    on_gpu = device == "cuda"
+    if on_gpu:
+        torch.set_default_device(device)
+        torch.set_float32_matmul_precision("high")
+        torch.backends.cudnn.benchmark = True
     twin.for_training(precision, compiled)
     settings, learned = Run(folder).description.training, [each for each in twin.parameters() if each.requires_grad]
     optimizer = torch.optim.AdamW(learned, LEARNING_RATE, weight_decay=settings["weight_decay"], fused=True)
@@ -33,12 +40,14 @@ def training(folder: Path, sample_name: str, precision: str, compiled: bool) -> 
     def work() -> int:
         for batches in steps:
             for batch in batches:
-                with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
+                with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
                     loss = twin.loss(batch)
                 loss.backward()
-            torch.nn.utils.clip_grad_norm_(learned, settings["clip_norm"], error_if_nonfinite=True, foreach=True)
+            torch.nn.utils.clip_grad_norm_(learned, settings["clip_norm"], error_if_nonfinite=not on_gpu, foreach=True)
             optimizer.step()
             optimizer.zero_grad()
+        if on_gpu:
+            torch.cuda.synchronize()
         return examples
 
     return Entry(work, warm_up_calls=1)
