@@ -22,9 +22,8 @@ from torch.nn import functional
 
 from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.data_pipeline.pictures import load_square
-from captionzoo.pretrained.backbones import load_backbone, load_text_tower, resolve_backbone
+from captionzoo.pretrained.backbones import backbone_program, load_backbone, load_text_tower, resolve_backbone
 from captionzoo.pretrained.hub import WEIGHTS_FILE, ModelFiles
-from captionzoo.pretrained.layer_programs import backbone_program
 
 MODELS = [
     "google/siglip-base-patch16-224",

@@ -33,8 +33,7 @@ def run(data: Path, scratch: Path, sides: Sequence[str] = ()) -> None:
 
 
 def ours(pictures: np.ndarray) -> Entry:
-    from captionzoo.pretrained.backbones import resolve_backbone
-    from captionzoo.pretrained.layer_programs import backbone_program
+    from captionzoo.pretrained.backbones import backbone_program, resolve_backbone
 
     program = backbone_program(resolve_backbone(MODEL))
     return Entry(lambda: len(program(pictures)), lambda: program(pictures)[:, 0], warm_up_calls=0)

@@ -24,7 +24,6 @@ from captionzoo.cli.common import (
     add_split_option,
     emit_figures,
     given,
-    import_tensorflow_quietly,
 )
 from captionzoo.cli.measures import JUDGING, add_measure_options, emit_measures, measure_options
 from captionzoo.errors import UsageError, unknown_name
@@ -69,8 +68,7 @@ def _score_captions(arguments: argparse.Namespace) -> int:
     from captionzoo.evaluation.scoring import score
 
     asked = _metrics(arguments, (*METRICS, "clipscore"))
-    if clipscore := "clipscore" in asked or bool(arguments.scorer):
-        import_tensorflow_quietly()
+    clipscore = "clipscore" in asked or bool(arguments.scorer)
     reading = {name: getattr(arguments, f"references_{name}") for name in LAYOUT_OPTIONS}
     options = given(arguments, ("split", "coco", "scorer", "images", *TABLE_OPTIONS))
     figures = score(arguments.predictions, arguments.references, reading=reading, clipscore=clipscore, **options)
@@ -99,8 +97,6 @@ def _score_posts(arguments: argparse.Namespace) -> int:
         return _score_captions(arguments)  # which also reads captions without a header
     if not asked:
         require_briefs(written, arguments.predictions)
-    if asked != ["coverage"]:
-        import_tensorflow_quietly()
     emit_measures(arguments, Measurer(asked, **measure_options(arguments)).measure(written).figures)
     return 0
 

@@ -11,7 +11,7 @@ from captionzoo.data_pipeline.prepared import Picture
 from captionzoo.errors import UserError
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.towers import Towers
-from captionzoo.zoo.scorer import SIGLIP
+from captionzoo.zoo.published import SIGLIP
 
 WEIGHT = 2.5
 

@@ -18,7 +18,8 @@ from captionzoo.decoding.options import SearchOptions
 from captionzoo.errors import UsageError, UserError
 from captionzoo.inference.runs import Trained
 from captionzoo.inference.search import Found, Search, in_chunks
-from captionzoo.pretrained.layer_programs import LayerProgram, backbone_program
+from captionzoo.pretrained.backbones import backbone_program
+from captionzoo.pretrained.layer_programs import LayerProgram
 from captionzoo.runtime.programs import Arrays
 
 if TYPE_CHECKING:

@@ -9,24 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
-from keras import ops
 from tokenizers import Tokenizer
 
 from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.errors import UsageError, UserError
-from captionzoo.pretrained.convolutional import Inception, ResNet
-from captionzoo.pretrained.frozen import Tensor
 from captionzoo.pretrained.hub import ModelFiles, find_model, local_revision
-from captionzoo.pretrained.layer_programs import TEXT_BATCH, LayerProgram
-from captionzoo.pretrained.vision_transformers import (
-    ACTIVATIONS,
-    SiglipPictureTower,
-    SiglipTextTower,
-    VisionTransformer,
-    siglip_config,
-)
+from captionzoo.pretrained.layer_programs import TEXT_BATCH, LayerProgram, lazy_layer
+from captionzoo.pretrained.settings import siglip_config
 from captionzoo.pretrained.weights import explaining_mismatch
 
 INCEPTION = "inception-v3"
@@ -45,31 +35,12 @@ SUPPORTED_SETTINGS: dict[str, list[Any]] = {
 class Blueprint:
     """What a model's JSON files tell, before any weights are downloaded."""
 
-    network: Callable[[str], keras.Layer]  # given the precision
+    network: Callable[[str], Any]  # given the precision
     picture_size: int
     patch_side: int
     width: int
     mean: Sequence[float]
     deviation: Sequence[float]
-
-
-class Backbone(keras.layers.Layer):
-    """Maps [pictures, size, size, 3], from 0 to 255, to float32 [pictures, tokens, width].
-
-    Token 0 is the network's pooled vector; the rest are its patches averaged down to the grid, row by row.
-    """
-
-    def __init__(self, blueprint: Blueprint, grid: int, precision: str) -> None:
-        super().__init__(dtype="float32", trainable=False)
-        self.network = blueprint.network(precision)
-        self.mean = np.array(blueprint.mean, "float32") * 255
-        self.deviation = np.array(blueprint.deviation, "float32") * 255
-        self.averaging = _averaging_matrix(blueprint.patch_side, grid)
-        self.built = True
-
-    def call(self, pictures: Tensor) -> Tensor:
-        pooled, patches = self.network((ops.cast(pictures, "float32") - self.mean) / self.deviation)
-        return ops.concatenate([pooled[:, None], ops.einsum("cp,npw->ncw", self.averaging, patches)], axis=1)
 
 
 def resolve_backbone(name: str, grid: int = 4) -> BackboneSpec:
@@ -80,11 +51,16 @@ def resolve_backbone(name: str, grid: int = 4) -> BackboneSpec:
     return BackboneSpec(files.name, files.revision, blueprint.picture_size, blueprint.width, grid)
 
 
-def load_backbone(spec: BackboneSpec, dtype: str = "float32") -> Backbone:
-    """`dtype` names a Keras policy, such as "mixed_bfloat16". The global policy has no effect."""
+def load_backbone(spec: BackboneSpec, dtype: str = "float32") -> Any:
+    """A Keras layer. `dtype` names a policy, such as "mixed_bfloat16". The global policy has no effect."""
     _, blueprint = _find(spec.name, spec.revision)
     with explaining_mismatch(spec.name):
-        return Backbone(blueprint, spec.grid, dtype)
+        return lazy_layer("backbone_layer:Backbone", blueprint, spec.grid)(dtype)
+
+
+def backbone_program(spec: BackboneSpec) -> LayerProgram:
+    """From uint8 pictures to their features."""
+    return LayerProgram(spec.name, [spec.revision, spec.grid], partial(load_backbone, spec))
 
 
 def load_text_tower(spec: BackboneSpec, dtype: str | None = None) -> Callable[[Sequence[str]], np.ndarray]:
@@ -98,7 +74,9 @@ def load_text_tower(spec: BackboneSpec, dtype: str | None = None) -> Callable[[S
         padding = files.json("tokenizer_config.json")["pad_token"]
         tokenizer.enable_padding(length=length, pad_id=tokenizer.token_to_id(padding), pad_token=padding)
     tokenizer.enable_truncation(length)
-    embed = LayerProgram(spec.name, ["texts", spec.revision], partial(SiglipTextTower, files), TEXT_BATCH, dtype)
+    embed = LayerProgram(
+        spec.name, ["texts", spec.revision], lazy_layer("vision_transformers:SiglipTextTower", files), TEXT_BATCH, dtype
+    )
     # SigLIP learned from text without punctuation, but its tokenizer.json lets < / > through.
     no_punctuation = str.maketrans("", "", string.punctuation)
 
@@ -127,7 +105,7 @@ def _find(name: str, revision: str | None) -> tuple[ModelFiles, Blueprint]:
         if not path.is_file():
             raise UserError(f'There is no weights file {name}. Check the path, or use "{INCEPTION}" to download one.')
         files, weights_file = ModelFiles(str(path), local_revision(path, [path], revision)), str(path)
-    return files, Blueprint(partial(Inception, weights_file), 299, 8, 2048, [0.5] * 3, [0.5] * 3)
+    return files, Blueprint(lazy_layer("convolutional:Inception", weights_file), 299, 8, 2048, [0.5] * 3, [0.5] * 3)
 
 
 def _read_blueprint(files: ModelFiles) -> Blueprint:
@@ -143,7 +121,7 @@ def _read_blueprint(files: ModelFiles) -> Blueprint:
         )
 
     config = siglip_config(files, "vision") if kind == "siglip" else config
-    activations = ["relu"] if kind == "resnet" else list(ACTIVATIONS)
+    activations = ["relu"] if kind == "resnet" else ["gelu", "gelu_pytorch_tanh", "quick_gelu"]
     for setting, supported in (SUPPORTED_SETTINGS | {"hidden_act": activations}).items():
         if config.get(setting, supported[0]) not in supported:
             raise UserError(f"{files.name} has {setting}={config[setting]}, which is not supported. Choose another.")
@@ -154,22 +132,17 @@ def _read_blueprint(files: ModelFiles) -> Blueprint:
         return _resnet(files, _side(pixels["size"]), config["hidden_sizes"][-1], scaling)
     size = _side(pixels["crop_size"] if kind == "dinov2" else config["image_size"])
     side = size // config["patch_size"]
-    network = partial(SiglipPictureTower, files) if kind == "siglip" else partial(VisionTransformer, files, side)
+    if kind == "siglip":
+        network = lazy_layer("vision_transformers:SiglipPictureTower", files)
+    else:
+        network = lazy_layer("vision_transformers:VisionTransformer", files, side)
     return Blueprint(network, size, side, config["hidden_size"], *scaling)
 
 
 def _resnet(files: ModelFiles, size: int, width: int, scaling: tuple[Sequence[float], Sequence[float]]) -> Blueprint:
-    return Blueprint(partial(ResNet, files), size, math.ceil(size / 32), width, *scaling)
+    return Blueprint(lazy_layer("convolutional:ResNet", files), size, math.ceil(size / 32), width, *scaling)
 
 
 def _side(size: int | dict[str, int]) -> int:
     """transformers saves a size as 224, {"shortest_edge": 224} or {"height": 224, "width": 224}."""
     return size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
-
-
-def _averaging_matrix(side: int, grid: int) -> np.ndarray:
-    """[cells, patches]. A cell averages every patch that it touches, as in PyTorch's adaptive pooling."""
-    cell, patch = np.ogrid[:grid, :side]
-    touches = ((patch + 1) * grid > cell * side) & (patch * grid < (cell + 1) * side)
-    along_one_axis = touches / touches.sum(axis=1, keepdims=True)
-    return np.kron(along_one_axis, along_one_axis).astype("float32")

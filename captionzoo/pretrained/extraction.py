@@ -12,7 +12,7 @@ from captionzoo.data_pipeline.batching.augment import augment
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.errors import UserError
-from captionzoo.pretrained.layer_programs import backbone_program
+from captionzoo.pretrained.backbones import backbone_program
 from captionzoo.runtime.devices import lane_count, on_gpu
 
 

@@ -1,12 +1,11 @@
 """Runs a frozen layer on any number of inputs, through a program of one shape."""
 
+import pkgutil
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from captionzoo.data_pipeline.features import BackboneSpec
 from captionzoo.pretrained.weights import explaining_mismatch
 from captionzoo.runtime.devices import fastest_precision, on_gpu
 from captionzoo.runtime.programs import Network, Program
@@ -50,12 +49,6 @@ class LayerProgram:
         return Network(call, matrices)
 
 
-def backbone_program(spec: BackboneSpec) -> LayerProgram:
-    """From uint8 pictures to their features."""
-    return LayerProgram(spec.name, [spec.revision, spec.grid], partial(_load_backbone, spec))
-
-
-def _load_backbone(spec: BackboneSpec, policy: str) -> Any:
-    from captionzoo.pretrained.backbones import load_backbone
-
-    return load_backbone(spec, policy)
+def lazy_layer(name: str, *arguments: Any) -> Callable[[str], Any]:
+    """Makes "module:Class" of this package, given a dtype policy. Only that imports Keras."""
+    return lambda policy: pkgutil.resolve_name(f"{__package__}.{name}")(*arguments, policy)

@@ -4,7 +4,8 @@ from keras import ops
 
 from captionzoo.pretrained.frozen import Tensor
 from captionzoo.pretrained.hub import ModelFiles
-from captionzoo.pretrained.vision_transformers import SIGLIP_DEFAULTS, WEIGHT_NAMES, Encoder
+from captionzoo.pretrained.settings import SIGLIP_DEFAULTS
+from captionzoo.pretrained.vision_transformers import WEIGHT_NAMES, Encoder
 from captionzoo.pretrained.weights import renamed
 
 

@@ -10,6 +10,7 @@ from keras import ops
 
 from captionzoo.pretrained.frozen import FrozenNetwork, Tensor, as_tokens
 from captionzoo.pretrained.hub import ModelFiles
+from captionzoo.pretrained.settings import siglip_config
 from captionzoo.pretrained.weights import Weights, renamed
 from captionzoo.zoo.layers import as_mask, attend, normalize, split_heads
 
@@ -33,21 +34,6 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu_pytorch_tanh": partial(ops.gelu, approximate=True),
     "quick_gelu": lambda inputs: inputs * ops.sigmoid(1.702 * inputs),
 }
-SIGLIP_DEFAULTS = {
-    "hidden_size": 768,
-    "num_hidden_layers": 12,
-    "num_attention_heads": 12,
-    "hidden_act": "gelu_pytorch_tanh",
-    "layer_norm_eps": 1e-6,
-    "image_size": 224,
-    "patch_size": 16,
-    "max_position_embeddings": 64,
-}
-
-
-def siglip_config(files: ModelFiles, tower: str) -> dict[str, Any]:
-    """SigLIP's config.json leaves out the settings that equal transformers' defaults."""
-    return SIGLIP_DEFAULTS | files.json("config.json")[f"{tower}_config"]
 
 
 class Encoder(FrozenNetwork):

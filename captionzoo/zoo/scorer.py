@@ -8,9 +8,9 @@ from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor, ZooModel
 from captionzoo.zoo.lora import LoRA
+from captionzoo.zoo.published import SIGLIP
 from captionzoo.zoo.registry import register
 
-SIGLIP = "google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 _SHARED = {"learning_rate": 1e-4, "label_smoothing": 0, "averaging": 0.9, "precision": "float32"}
 
 

@@ -72,6 +72,7 @@ def listed(capsys, *words):
 
 
 def test_after_download_every_default_model_is_there_offline(monkeypatch, capsys):
+    monkeypatch.setattr("captionzoo.cli.download._answer_once", lambda job: None)  # these weights are only zeros
     bundled = [Run.find(None, task) for task in ("caption", "emotion")]
     assert all(map(needs_download, bundled))
     assert main(["download"]) == 0

@@ -11,9 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.errors import UserError
-from captionzoo.pretrained.backbones import load_backbone, resolve_backbone
+from captionzoo.pretrained.backbones import backbone_program, load_backbone, resolve_backbone
 from captionzoo.pretrained.extraction import ensure_features, load_view
-from captionzoo.pretrained.layer_programs import backbone_program
 
 
 @pytest.fixture
