@@ -34,6 +34,10 @@ class NoSuchFile(UserError):
     """The model is there, and lacks that file."""
 
 
+class _Unreachable(UserError):
+    pass
+
+
 @dataclass(frozen=True)
 class ModelFiles:
     """Each file is downloaded on first use, and found without the network afterwards."""
@@ -90,7 +94,14 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
             raise UserError(f"{name} is not a folder. Give the folder that holds config.json and {WEIGHTS_FILE}.")
         return ModelFiles(str(folder.resolve()), local_revision(folder, defining_files(folder), revision))
     repository, _, named_revision = name.partition("@")
-    config = _download(repository, revision or named_revision or "main", "config.json")
+    try:
+        config = _download(repository, revision or named_revision or "main", "config.json")
+    except _Unreachable:
+        # A model that was fetched by its commit, as `download` does, leaves the cache no record of the branch.
+        kept = list(_snapshots(repository).glob("*/config.json"))
+        if revision or named_revision or not kept:
+            raise
+        config = max(kept, key=lambda path: path.stat().st_mtime)
     return ModelFiles(repository, revision=config.parent.name)  # the hub's cache names each snapshot by its commit
 
 
@@ -115,10 +126,14 @@ def _on_disk(name: str, revision: str, filename: str) -> Path | None:
     if Path(name).is_absolute():
         path = Path(name, filename)
     elif re.fullmatch(r"[\w.-]+(/[\w.-]+)?@[0-9a-f]{40}", f"{name}@{revision}"):
-        path = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision, filename)
+        path = _snapshots(name) / revision / filename
     else:
         return None
     return path if path.is_file() else None
+
+
+def _snapshots(repository: str) -> Path:
+    return Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots")
 
 
 @contextmanager
@@ -165,7 +180,7 @@ def _request(repository: str, revision: str, filename: str) -> Path:
             ) from error
         if not isinstance(error, errors.LocalEntryNotFoundError):  # the hub had answered
             raise _unfinished(repository, filename, error) from error
-        raise UserError(
+        raise _Unreachable(
             f"Cannot reach the Hugging Face hub to download {filename} of {repository}. Check the connection, "
             "HF_ENDPOINT and HF_HUB_OFFLINE, or copy the hub's cache (HF_HOME) from a machine that has the model."
         ) from error

@@ -76,11 +76,14 @@ def test_after_download_every_default_model_is_there_offline(monkeypatch, capsys
     bundled = [Run.find(None, task) for task in ("caption", "emotion")]
     assert all(map(needs_download, bundled))
     assert main(["download"]) == 0
-    assert capsys.readouterr().err.count("(24 MB)") == len(default_models()) == 4
+    assert capsys.readouterr().err.count("(24 MB)") == len(default_models()) >= 4
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert not any(map(needs_download, bundled))
     assert main(["download"]) == 0
+    for pinned in default_models():
+        name, revision = pinned.split("@")
+        assert find_model(name).revision == revision
 
 
 def test_clearing_spares_other_programs_models_and_the_users_files(scenes, tmp_path, capsys):
