@@ -30,7 +30,9 @@ class ByLength:
 
     def each(self, rows: Sequence[Sequence[int]]) -> list[np.ndarray]:
         """As a list, for outputs whose shapes follow their rows'."""
-        size = GPU_BATCH if on_gpu() and len(rows) > 1 else CPU_BATCH if len(rows) >= MIN_BATCHED else 1
+        if len(rows) == 1:  # sorting and a progress bar would take longer than a small model
+            return list(self.program(self._batch(list(rows)))["outputs"])
+        size = GPU_BATCH if on_gpu() else CPU_BATCH if len(rows) >= MIN_BATCHED else 1
         order = np.argsort([-len(row) for row in rows], kind="stable")
         batches = (self._batch([rows[index] for index in np.resize(each, size)]) for each in in_chunks(order, size))
         outputs = []
