@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from captionzoo.checkpoints.run_folder import Run
+from captionzoo.data_pipeline.readers.in_memory import Data, as_source
 from captionzoo.errors import UsageError
 from captionzoo.training import options_for, task_of
 
@@ -12,7 +13,7 @@ from captionzoo.training import options_for, task_of
 def compare(
     runs: Sequence[str | Path],
     out: str | Path,
-    data: str | Path | None = None,
+    data: Data | None = None,
     split: str = "test",
     reading: dict[str, Any] | None = None,
     **options: Any,
@@ -27,4 +28,5 @@ def compare(
         task = task_of(Run.find(next((name for name in runs if name != "bundled"), None)).description.model)
     if task.compare is None:
         raise UsageError(f"Models for the {task.name} task are not compared on a page. Evaluate each of them.")
-    return task.compare(runs, Path(out), data, split, reading or {}, **options_for(task.name, options))
+    source = None if data is None else as_source(data, (reading or {}).get("images"))
+    return task.compare(runs, Path(out), source, split, reading or {}, **options_for(task.name, options))

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from captionzoo.checkpoints.local_paths import reveal_named_paths
+from captionzoo.checkpoints.rereading import READERS, is_read_anew
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.checkpoints.schemas import Description, Progress
 from captionzoo.checkpoints.sizes import oversized
 from captionzoo.checkpoints.weight_files import Arrays
 from captionzoo.data_pipeline.batching.loader import Feed
+from captionzoo.data_pipeline.readers.in_memory import Data, as_source
 from captionzoo.errors import UsageError, UserError, unknown_name
 from captionzoo.runtime.backend import NAMES, backend, backend_name, require_tensorflow
 from captionzoo.runtime.devices import gpus, has_nvidia_card, on_gpu
@@ -52,7 +54,7 @@ class TrainingResult:
 
 def train(
     model: str,
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
     preset: str = "small",
@@ -74,6 +76,7 @@ def train(
 ) -> TrainingResult:
     """Trains `model` on a source or prepared folder into the run folder `out`, or resumes that run.
 
+    `data` may also be rows in memory, as for `prepare`.
     `settings` are fields of the model's config, its task's `Options` or `TrainingConfig`, laid over the preset.
     `start_from` is a run to fine-tune, or "bundled". `reading` holds options for reading a source, as for `prepare`.
     `objective` and `optimizer` are names, or your own. `callbacks` are Keras's; an epoch ends at each validation.
@@ -84,6 +87,7 @@ def train(
         raise UsageError("Give steps or minutes, not both.")
     if any(amount is not None and not amount > 0 for amount in (steps, minutes)):
         raise UsageError("The budget in steps or minutes must be above 0.")
+    data = as_source(data, (reading or {}).get("images"))
     parent = _checked_start(model, data, preset, start_from)
     settings = (settings or {}) | _as_settings(objective=objective, optimizer=optimizer)
     if input_service:
@@ -98,7 +102,7 @@ def train(
     run = Run(out)
     with open_cluster(devices) as cluster, run.claimed() if cluster.is_chief else nullcontext(), ExitStack() as opened:
         resumed = run if cluster.is_chief and run.exists else None
-        request = _request(model, preset, settings, Path(data), reading or {}, parent, resumed)
+        request = _request(model, preset, settings, data, reading or {}, parent, resumed)
         job = adjust(task_of(model).plan(request))
         if callable(objective):
             job = replace(job, objective=objective)
@@ -152,9 +156,7 @@ def serve_input(
             time.sleep(60)
 
 
-def evaluate(
-    run: str | Path | Sequence[str | Path], data: str | Path, split: str = "test", **options: Any
-) -> dict[str, Any]:
+def evaluate(run: str | Path | Sequence[str | Path], data: Data, split: str = "test", **options: Any) -> dict[str, Any]:
     """Scores a run's best weights, or several captioners as an ensemble, on one split of the data."""
     first, *others = [run] if isinstance(run, str | Path) else run
     found = Run.find(first)
@@ -164,7 +166,8 @@ def evaluate(
     if others and task.name != "caption":
         raise UsageError("Only captioners make an ensemble. Name one run.")
     ensemble = {"ensemble": [Run.find(other, task.name) for other in others]} if others else {}
-    return task.evaluate(found, Path(data), split, **options, **ensemble)
+    source = as_source(data, (options.get("reading") or {}).get("images"))
+    return task.evaluate(found, source, split, **options, **ensemble)
 
 
 def task_of(model: str) -> Task:
@@ -182,9 +185,9 @@ def options_for(task: str, options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def plan_job(model: str, data: str | Path, preset: str = "small", **settings: Any) -> tuple[Request, Job]:
+def plan_job(model: str, data: Data, preset: str = "small", **settings: Any) -> tuple[Request, Job]:
     """The model's config, batches and objective as `train` would have them, for a loop or a benchmark of one's own."""
-    request = _request(model, preset, settings, Path(data), {})
+    request = _request(model, preset, settings, as_source(data), {})
     return request, task_of(model).plan(request)
 
 
@@ -300,11 +303,14 @@ def _open(run: Run, model: str, preset: str, request: Request, job: Job, budget:
     """Begins the run, or finds where it stands."""
     if not run.exists:
         _begin(run, model, preset, request, job)
-    elif job.data_fingerprint != run.description.data_fingerprint:
+    is_same = job.data_fingerprint == run.description.data_fingerprint
+    if not is_same and not is_read_anew(run, request.data, job.preprocessing):
         raise UserError(
             f"{run.folder} was trained on other data than {request.data} now gives. To go on from its weights, "
             f"pass --from {run.folder} and a new --out."
         )
+    if job.keep_record:
+        job.keep_record(run)
     state, progress = run.resume()
     return state, with_budget(progress, budget, run)
 
@@ -319,7 +325,7 @@ def _begin(run: Run, model: str, preset: str, request: Request, job: Job) -> Non
         options=asdict(request.options),
         training=asdict(request.training),
         data_fingerprint=job.data_fingerprint,
-        preprocessing=job.preprocessing,
+        preprocessing=job.preprocessing | {"readers": READERS},
     )
     run.begin(description)
 

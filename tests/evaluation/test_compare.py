@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from captionzoo.captions.comparison import compare
+from captionzoo.captions.data import path_key
 from captionzoo.cli.main import main
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.errors import UserError
@@ -36,11 +37,11 @@ def compared(scenes_run, tmp_path_factory):
     def change(description):
         tokens = description["preprocessing"]["vocabulary"]["tokens"]
         tokens[tokens.index("a")] = "<script>"
-        description["data_fingerprint"], description["preprocessing"]["data"] = "", None
+        description["data_fingerprint"] = ""
 
     folder = tmp_path_factory.mktemp("compared")
     rival = changed_copy(scenes_run, folder / "R&D", change)
-    (rival / "trained_on.npz").unlink(missing_ok=True)
+    (rival / "trained_on.npz").unlink()
     for name in ("latest", "previous"):
         (rival / f"{name}.safetensors").unlink(missing_ok=True)
     lines = output_of("compare", rival, scenes_run, "--out", folder / "report.html", "--json").splitlines()
@@ -93,12 +94,16 @@ def test_a_run_that_trained_on_copies_of_the_pictures_is_refused(prepared_scenes
         compare([scenes_run], tmp_path / "report.html", split="train")
 
 
-def test_runs_on_different_data_need_it_named(scenes_run, tmp_path):
-    other = changed_copy(scenes_run, tmp_path / "other", lambda stored: stored["preprocessing"].update(data="gone"))
-    with pytest.raises(UserError, match="trained on different data"):
-        compare([scenes_run, other], tmp_path / "report.html")
-    with pytest.raises(UserError, match="not there now"):
-        compare([other], tmp_path / "report.html")
+def test_no_path_in_someone_elses_run_is_followed(scenes, scenes_run, tmp_path):
+    table = tmp_path / "theirs" / "captions.csv"
+    table.parent.mkdir()
+    shutil.copy(scenes / "captions.csv", table)
+    paths = {"data": str(scenes), "source": path_key(table), "reading": {"images": str(scenes)}}
+    theirs = changed_copy(scenes_run, tmp_path / "run", lambda stored: stored["preprocessing"].update(paths))
+    with pytest.raises(UserError, match="as --data"):
+        compare([theirs], tmp_path / "report.html")
+    with pytest.raises(UserError, match="no usable pair"):
+        compare([theirs], tmp_path / "report.html", table)
 
 
 @pytest.mark.parametrize(
