@@ -111,11 +111,13 @@ def compare(flickr: Path, count: int, scratch: Path) -> None:
     (scratch / "folder").symlink_to(flickr.resolve())
     measured("prepare", scratch / "folder")
     expected = records(scratch / "folder-prepared")
+    print(f"folder: {len(expected):,} records")
     for kind, library in {"parquet": "datasets", "shards": "webdataset"}.items():
         theirs, ours, large = (measured(step, whole / kind) for step in ("peer", "read", "prepare"))
         small = measured("prepare", tenth / kind)
         found = records(whole / f"{kind}-prepared")
-        print(f"{kind}: {ours['pictures']:,} pictures; the folder's records: {found == expected[: len(found)]}")
+        same = sum(mine == theirs for mine, theirs in zip(found, expected, strict=False))
+        print(f"{kind}: {ours['pictures']:,} pictures; {same:,} of its {len(found):,} records are the folder's")
         for name, figures in {f"read, {library}": theirs, "read, ours": ours, "prepare": large}.items():
             rate, ratio = figures["pictures"] / figures["seconds"], theirs["seconds"] / figures["seconds"]
             print(f"  {name:<18}{rate:8,.0f} pictures/s  {ratio:.2f}x  {figures['peak_mb']:,.0f} MB")

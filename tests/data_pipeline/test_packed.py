@@ -59,7 +59,8 @@ def with_bare_bytes(album, out):
 
 def with_paths(album, out):
     (album / "captions.csv").unlink()
-    write_parquet(album / "metadata.parquet", [{"file_name": name, "captions": captions(name)} for name in NAMES])
+    rows = [{"file_name": name, "md5": bytes(16), "captions": captions(name)} for name in NAMES]
+    write_parquet(album / "metadata.parquet", rows)
     return album
 
 

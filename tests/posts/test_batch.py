@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from types import SimpleNamespace
+from datetime import date
 
 import openpyxl
 import pytest
@@ -210,3 +211,27 @@ def test_a_voice_sentence_is_not_used_again_while_there_is_another(tmp_path):
     briefs = save(tmp_path / "in.csv", [["about"], ["Figs"], ["Jam"], ["Rye"]])
     results = write_batch(briefs, maker=PostMaker(writer=writer), voice="excitement")
     assert sorted(result.posts[0].caption.partition(". ")[2] for result in results) == sorted(endings)
+
+
+def test_cells_are_posted_as_the_sheet_shows_them_or_refused(tmp_path, maker):
+    cells = [(1, "0%"), (1200, '"$"#,##0.00'), (2134, "00000"), ("Nan", "@"), ("#REF!", "General"), (0.5, "# ?/?")]
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["id", "about"])
+    for row, (value, code) in enumerate(cells, 2):
+        workbook.active.append([date(2027, 3, row), value])
+        workbook.active.cell(row, 1).number_format = "mm-dd-yy"
+        workbook.active.cell(row, 2).number_format = code
+    workbook.save(tmp_path / "in.xlsx")
+    results = write_batch(tmp_path / "in.xlsx", maker=maker, voice="notice")
+    assert list(dict.fromkeys(maker.writer.lines)) == ["100%", "$1,200.00", "02134", "Nan"]
+    assert "#REF!" in results[4].error and "format the cell as text" in results[5].error
+    assert json.dumps(results[0].id) == '"2027-03-02"'
+
+
+@pytest.mark.parametrize("header", [[], [["When", "Copy", "Link"]]])
+def test_a_column_by_number_loses_no_first_row(tmp_path, maker, header):
+    rows = [["14/03/2027 09:00", "Figs are in", ""], ["15/03/2027 09:30", "Jam is in", ""]]
+    briefs = save(tmp_path / "in.csv", header + rows)
+    results = write_batch(briefs, tmp_path / "out.csv", maker=maker, voice="notice", text_column="2")
+    assert [result.posts[0].description for result in results] == ["Figs are in", "Jam is in"]
+    assert [row[:3] for row in load(tmp_path / "out.csv")] == header + rows

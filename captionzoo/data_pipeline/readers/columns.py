@@ -89,7 +89,7 @@ class Header(NamedTuple):
 
 def find_header(top: list[list[str]], columns: Mapping[str, Column]) -> Header:
     """The first row that names every wanted column; else what the content tells; else the nearest miss."""
-    candidates = []
+    candidates: list[Header] = []
     for index, cells in enumerate(top):
         if not any(cells):
             continue

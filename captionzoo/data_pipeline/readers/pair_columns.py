@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from captionzoo.data_pipeline.packed import Packed
-from captionzoo.data_pipeline.pictures import is_picture_name
+from captionzoo.data_pipeline.pictures import PictureError, is_picture_name, load_square
 from captionzoo.data_pipeline.readers.columns import Column, Samples
 from captionzoo.data_pipeline.readers.paths import readings
 from captionzoo.data_pipeline.splits import ALIASES
@@ -29,15 +29,18 @@ class PictureColumn(Column):
     def unchosen(self, header: Sequence[str], samples: Samples) -> list[int]:
         """A bare `id` or `url` counts only where no column holds paths."""
         usual = self.named(self.names, header)
-        if packed := [at for at, cells in enumerate(samples) if any(isinstance(cell, Packed) for cell in cells)]:
-            return [at for at in packed if at in usual] or packed
+        packed = [at for at, cells in enumerate(samples) if any(isinstance(cell, Packed) for cell in cells)]
+        if found := [at for at in packed if at in usual] or [
+            at for at in packed if any(map(_decodes, samples[at][:5]))
+        ]:
+            return found
         by_name = super().unchosen(header, samples)
         if by_name and by_name in (usual, self.named(IMAGE_ID_NAMES, header)):
             return by_name
-        held = [at for at, cells in enumerate(samples) if _hold_pictures(cells)]
+        held = [at for at, cells in enumerate(samples) if at not in packed and _hold_pictures(cells)]
         # A file's name and its whole path are no rivals.
         names = {tuple(_last_part(cell) for cell in samples[at]) for at in held}
-        return [max(held, key=lambda at: len(samples[at][0]))] if len(names) == 1 else held or by_name
+        return [max(held, key=lambda at: len(str(samples[at][0])))] if len(names) == 1 else held or by_name
 
     def is_data(self, cell: str) -> bool:
         """A header names no picture."""
@@ -58,6 +61,14 @@ class CaptionColumn(Column):
         if any(header):
             return others if statistics.median(map(count_words, texts)) >= SENTENCE_WORDS else []
         return [] if all(text.lower() in ALIASES or re.fullmatch(r"[-\d.,]+", text) for text in texts) else others
+
+
+def _decodes(cell: Any) -> bool:
+    """Bytes in a table may as well be a hash or a vector."""
+    try:
+        return isinstance(cell, Packed) and load_square(cell.source, 8) is not None
+    except PictureError:
+        return False
 
 
 def _hold_pictures(cells: Sequence[Any]) -> bool:
