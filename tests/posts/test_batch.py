@@ -2,8 +2,8 @@ import csv
 import json
 import subprocess
 import sys
-from types import SimpleNamespace
 from datetime import date
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
