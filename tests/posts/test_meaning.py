@@ -66,7 +66,8 @@ def test_other_words_opinions_and_invitations_pass(faults, about, draft):
     assert faults(about, draft) == []
 
 
-def test_a_required_name_is_no_invention(faults):
+def test_a_required_name_or_link_is_no_invention(faults):
     draft = "Pear tarts are back at Tarnside Bakery."
     assert faults("Pear tarts are back", draft, entities="Tarnside Bakery") == []
     assert faults("Pear tarts are back", draft)
+    assert faults("We are hiring a clerk", "We are hiring a clerk. Details are here:", urls="example.com/jobs") == []

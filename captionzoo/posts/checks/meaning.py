@@ -27,6 +27,7 @@ MIN_CLAUSE_WORDS = 3  # the model cannot judge a shorter piece alone
 KEPT, REWORDED, GRAVE = 0.3, 0.7, 0.9
 INVENTED = 0.8  # the probe's log-odds
 SYNONYM = 0.9  # a clause that follows from the line this surely is no invention, whatever the probe says
+_POINTING_TO_A_LINK = " details information link more"
 # These spare most lines the half second that the language identifier takes to load.
 _ONLY_ENGLISH = regex.compile(
     r"(?i)\b(?:the|and|our|your|with|from|this|now|until|(?:to|mon|tues|wednes|thurs|fri|satur|sun)days?)\b"
@@ -67,6 +68,7 @@ class MeaningCheck:
 
     def _inventions(self, given: str, said: str, brief: Brief) -> Iterator[str]:
         known = " ".join([given, *brief.entities, *brief.mentions, hashtag_words(brief)])
+        known += _POINTING_TO_A_LINK if brief.urls else ""
         for passage in _passages(said):
             if not (words := new_words(passage, known)):
                 continue
