@@ -79,7 +79,7 @@ _UNITS = {
 }
 _MONTH_BESIDE = regex.compile(rf"(?i)(?<=\b({_MONTH})\.? (?:the )?\w+)|(?: of)? (?:({_MONTH})\b)")
 _BOUNDS = {
-    "at most": r"up to|as (?:much|many) as|at most|(?:no|not) more than|max(?:imum)?(?: of)?",
+    "at most": r"up to|as (?:much|many) as|at most|(?:no|not) more than|max(?:imum)?(?: of)?|limit(?: of|ed to)?",
     "at least": r"at least|as (?:little|low) as|min(?:imum)?(?: \p{L}+){0,2}|(?<!(?:no|not) )more than"
     r"|(?:over|above)(?! \S+[- ](?:day|night|week|month|course|floor|session|round))",
     "under": r"(?:less|fewer) than|under|below",
@@ -88,15 +88,15 @@ _BOUND_BEFORE = {name: regex.compile(rf"(?i)(?<=\b(?:{words})[- ](?:just |only )
 _LOWEST_PRICE = regex.compile(
     r"(?i)(?<=\b(?:from|(?:start|begin)(?:s|n?ing)? at) (?:just |only )?)(?!\S+ (?:down )?to\b)"
 )
-_MAX_AFTER = regex.compile(r"(?i)(?: \w+)? (?:max(?:imum)?|at most|or (?:less|fewer))\b")
+_MAX_AFTER = regex.compile(r"(?i)(?: \p{L}+){0,3} (?:max(?:imum)?|at most|or (?:less|fewer))\b")
 _MIN_AFTER = regex.compile(
-    r"(?i)\+(?! ?\d)|s?(?: \p{L}+){0,2}[- ](?:(?:and|or|&) (?:over|above|older|up|more)|plus(?! \w)|minimum)\b"
+    r"(?i)\+(?! ?\d)|s?(?: \p{L}+){0,2}[- ](?:(?:and|or|&) (?:over|above|older|longer|up|more)|plus(?! \w)|minimum)\b"
 )
 _SAVING_BEFORE = regex.compile(
-    r"(?i)(?<=\b(?:sav(?:e|es|ings?)(?: you| of)?|discount of|reduced by) (?:up to |\p{L}+ )??)"
+    r"(?i)(?<=\b(?:sav(?:e|es|ings?)(?: you| of)?|discount of|reduced by|(?:knock|take) off) (?:up to |\p{L}+ )??)"
 )
 _PER = regex.compile(r"(?i)(?: (?:a|an|per) | ?/ ?| (?=each))(each|hour|day|night|week|mo|month|year|annum|pair)\b")
-_WHICH_DAY = regex.compile(r"(?i)(?<=\b(next|last|every|each) )")
+_WHICH_DAY = regex.compile(r"(?i)(?<=\b(next|last|every other|every|each|alternate) )")
 _STATES = {
     "closed": r"closed|closures?|shut|clos(?:es?|ing)",
     "cancelled": r"cancell?(?:ed|ing|ations?)|cancel|called off",
@@ -231,8 +231,9 @@ def find_facts(text: str) -> list[Fact]:
 def _qualified(fact: Fact, text: str) -> Fact:
     if fact.kind in ("day", "month", "period"):
         which = _WHICH_DAY.match(text, fact.start)
-        bound = which[1].lower().replace("each", "every") if which else ""
-        return fact._replace(bound="every" if text[fact.start : fact.end].lower().endswith("days") else bound)
+        if which:
+            return fact._replace(bound=which[1].lower().replace("each", "every").replace("alternate", "every other"))
+        return fact._replace(bound="every" if text[fact.start : fact.end].lower().endswith("days") else "")
     if fact.kind not in ("number", "price", "percentage"):
         return fact
     unit = next((name for name, pattern in _UNITS.items() if pattern.match(text, fact.end)), "")

@@ -23,6 +23,8 @@ _WORD_FOR_AN_END = regex.compile(
 
 _HEDGE = regex.compile(r"(?i)\b(?:may(?= \p{Ll})(?<!\b(?:in|of|on|from|until|\d+\w*) may)|might|possibl[ey])\b")
 _ANY_HEDGE = regex.compile(r"(?i)\b(?:may|maybe|might|can|could|possib\w+|potential\w*|risk|chance|perhaps)\b")
+_NAME = regex.compile(r"(?<=\b(?:\p{Ll}+,?|(?:Dr|Mrs?|Ms)\.?) )\p{Lu}\p{Ll}[\p{L}\p{M}]+")
+_RATES = {f"per {period}" for period in ("hour", "day", "night", "week", "month", "year")}
 _FILLERS = {"a", "an", "the", "our", "your", "their", "own", "any", "is", "are", "be", "will", "on", "s", "'", "’"}
 _SEPARATORS = {"and", "or", *"&,.;:!?/|+"}  # the order of what they join means nothing
 
@@ -55,7 +57,7 @@ class Statement:
         end = 0
         for found in regex.finditer(r"\p{L}+|\d+|\S", self.text):
             if fact := values.get(found.start()):
-                tokens.append(f"={fact.kind} {fact.value}")
+                tokens.append(f"{fact.kind}={fact.value}")
                 end = fact.end
             elif found.start() >= end and found[0].casefold() not in _FILLERS:
                 tokens.append(stem(found[0]))
@@ -74,8 +76,8 @@ def fact_faults(post: str, brief: Brief, may_drop: bool) -> Iterator[str]:
         elif key in said.facts and fact.kind in ("day", "time", "month") and _shifts(key, line, said):
             yield f"changes whether {line.written(fact)} is a start or an end"
     yield from _swaps(line, said)
-    if not may_drop and (hedge := _HEDGE.search(line.text)) and not _ANY_HEDGE.search(said.text):
-        yield f'loses the "{hedge[0]}"'
+    if not may_drop:
+        yield from _lost_words(line, said)
 
 
 def hashtag_words(brief: Brief) -> str:
@@ -92,10 +94,22 @@ def _inventions(line: Statement, said: Statement, background: str) -> Iterator[s
             yield f"changes what {said.written(fact)} means"
 
 
+def _lost_words(line: Statement, said: Statement) -> Iterator[str]:
+    """The entailment model takes one name for another, and "contains" for "may contain"."""
+    facts = [fact[:2] for same in line.facts.values() for fact in same]
+    kept = set(stems(said.text))
+    for name in _NAME.finditer(line.text):
+        if not is_within(name.span(), facts) and not kept.issuperset(stems(name[0])):
+            yield f'loses the name "{name[0]}"'
+    if (hedge := _HEDGE.search(line.text)) and not _ANY_HEDGE.search(said.text):
+        yield f'loses the "{hedge[0]}"'
+
+
 def _agrees(source: Fact, fact: Fact) -> bool:
     units = {source.unit, fact.unit}
-    # A unit may go unsaid, but "$10" is a price and "$10 off" is none.
-    same_unit = len(units) == 1 or ("" in units and not (fact.kind == "price" and "off" in units))
+    # A unit may go unsaid, but "$10" is neither "$10 off" nor "$10 a week".
+    matters = fact.kind == "price" and ("off" in units or fact.unit in _RATES)
+    same_unit = len(units) == 1 or ("" in units and not matters)
     return not source.sure or (same_unit and source.bound == fact.bound)
 
 
@@ -115,20 +129,22 @@ def _swaps(line: Statement, said: Statement) -> Iterator[str]:
     new = _neighbours(said.tokens(), line.tokens())
     left_by = {neighbour: phrase for phrase in old for neighbour in old[phrase] - new[phrase]}
     took_place_of = {(phrase, left_by[each]) for phrase in new for each in new[phrase] - old[phrase] if each in left_by}
-    swapped = {pair for pair in took_place_of if pair[::-1] in took_place_of}
+    swapped = {pair for pair in took_place_of if pair[::-1] in took_place_of and _kind(pair[0]) == _kind(pair[1])}
     # Neighbours may trade places: "bike check" is "check on bikes".
     touching = {(phrase, other) for phrase, other in swapped if (1, other) in old[phrase] | new[phrase]}
     if any(pair not in touching and pair[::-1] not in touching for pair in swapped):
         yield "moves two things into each other's place"
 
 
+def _kind(token: str) -> str:
+    return token.rpartition("=")[0]
+
+
 def _neighbours(tokens: list[str], others: list[str]) -> dict[str, set[tuple[int, str]]]:
     """Of each phrase that both texts have once, by its first token: what stands before (-1) and after it (1)."""
     counts = Counter(tokens)
     other_counts = Counter(others)
-    shared = {
-        token for token in tokens if counts[token] == other_counts[token] == 1 and (token[0] == "=" or stems(token))
-    }
+    shared = {token for token in tokens if counts[token] == other_counts[token] == 1 and (_kind(token) or stems(token))}
     kept_pairs = {pair for pair in pairwise(others) if shared.issuperset(pair)}
     phrases: dict[str, set[tuple[int, str]]] = {}
     padded = [".", *tokens, "."]

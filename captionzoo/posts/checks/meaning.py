@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
+from statistics import fmean
 from textwrap import wrap
 
 import numpy as np
@@ -23,8 +24,10 @@ from captionzoo.posts.text import Word, content_words, is_within, replace_spans,
 PROBE_FILE = Path(__file__).with_name("probe.json")  # fitted by recipes/meaning_probe.py
 PASSAGE_CHARACTERS = 450  # two of these fit the model's window
 MIN_CLAUSE_WORDS = 3  # the model cannot judge a shorter piece alone
-# The least probability of entailment for a clause of the line: with all its words kept, with some gone, and if grave.
-KEPT, REWORDED, GRAVE = 0.3, 0.7, 0.9
+# The least probability of entailment for a clause of the line.
+ENTAILED = 0.4
+NEARLY_COPIED = 0.8  # with one word gone, which the model is apt to overlook
+GRAVE = 0.85  # with any word gone from grave news
 INVENTED = 0.8  # the probe's log-odds
 SYNONYM = 0.9  # a clause that follows from the line this surely is no invention, whatever the probe says
 _POINTING_TO_A_LINK = " details information link more"
@@ -62,8 +65,11 @@ class MeaningCheck:
             if _wording(sentence) in copied:
                 continue
             for clause in clauses(sentence):
-                needed = KEPT if not new_words(clause, said) else GRAVE if is_grave else REWORDED
-                if self._entailment(_evidence(said, clause), clause) < needed:
+                gone = len(new_words(clause, said))
+                needed = NEARLY_COPIED if gone == 1 and len(stems(clause)) > 2 else ENTAILED
+                # A fragment is unclear alone, and is lost in a long sentence, so both are asked.
+                chance = fmean(self._entailment(_evidence(said, each), _tidy(each)) for each in {clause, sentence})
+                if chance < (GRAVE if is_grave and gone else needed):
                     yield f'does not say "{clause}"'
 
     def _inventions(self, given: str, said: str, brief: Brief) -> Iterator[str]:
@@ -140,6 +146,11 @@ def _clause_at(place: int, text: str) -> str:
     ends = [0, *(end.end() for end in _CLAUSE_END.finditer(text)), len(text)]
     index = bisect_right(ends, place)
     return text[ends[index - 1] : ends[index]].strip(" ,;:.")
+
+
+def _tidy(text: str) -> str:
+    """The model was trained on whole sentences."""
+    return text[0].upper() + text[1:] + ("" if text[-1] in ".!?" else ".")
 
 
 def _wording(sentence: str) -> str:
