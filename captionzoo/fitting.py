@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
 
 from captionzoo.data_pipeline.batching.loader import Batches
+from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.data_pipeline.vocabulary import PAD
+from captionzoo.inference.captioner import Captioner
 from captionzoo.trainers.trainer import create_model
 from captionzoo.training import plan_job, task_of
-from captionzoo.zoo.contracts import ZooModel
+from captionzoo.zoo.contracts import Generator, ZooModel
 
 
 class KerasBatches(keras.utils.PyDataset):
@@ -46,6 +48,10 @@ class Fitting:
     training: KerasBatches
     validation: KerasBatches | None
     preprocessing: dict[str, Any]
+
+    def captioner(self) -> Captioner:
+        """For a captioning model. It answers with whatever weights the model has at the time."""
+        return Captioner(cast("Generator", self.model), CaptionPreprocessing.from_json(self.preprocessing))
 
 
 def prepare_fit(model: str, data: str | Path, preset: str = "small", **settings: Any) -> Fitting:

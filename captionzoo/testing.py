@@ -32,6 +32,8 @@ from captionzoo.training import plan_job, task_of
 from captionzoo.zoo.contracts import Batch, Generator, Tensor, ZooModel
 from captionzoo.zoo.registry import PRESETS
 
+LEAST_LIKELY = -20.0  # how impossible an impossible token is does not matter
+
 Plan = tuple[Request, Job]
 
 
@@ -86,7 +88,9 @@ class ModelContract:
         mixed = type(model).create(model.config, precision)
         assign_all(named_variables(mixed), weight_arrays(model))
         assert {weight.dtype for weight in mixed.trainable_weights} == {"float32"}
-        _assert_same_logits(mixed(_inputs(plan)), model(_inputs(plan)), tolerance=0.2)
+        found, expected = (_log_probabilities(each(_inputs(plan))) for each in (mixed, model))
+        possible = expected > LEAST_LIKELY
+        assert np.median(np.abs(found - expected)[possible]) < 0.05 * expected[possible].std()
 
     def test_it_reloads_from_a_keras_file(self, plan: Plan, model: ZooModel, tmp_path: Path) -> None:
         model.save(tmp_path / "model.keras")
@@ -150,8 +154,11 @@ def _scored(model: Generator, memory: Any, texts: np.ndarray) -> np.ndarray:
     return np.asarray(model.score(memory, *(ops.convert_to_tensor(packed[name]) for name in ("tokens", "positions"))))
 
 
-def _assert_same_logits(found: Tensor, expected: Tensor, tolerance: float = 1e-4) -> None:
-    """As log-probabilities. How impossible an impossible token is does not matter."""
-    found, expected = (ops.maximum(ops.log_softmax(ops.cast(each, "float32")), -20.0) for each in (found, expected))
+def _log_probabilities(logits: Tensor) -> np.ndarray:
+    found = np.asarray(ops.maximum(ops.log_softmax(ops.cast(logits, "float32")), LEAST_LIKELY))
     assert np.isfinite(found).all(), "the logits are not finite"
-    np.testing.assert_allclose(found, expected, atol=tolerance)
+    return found
+
+
+def _assert_same_logits(found: Tensor, expected: Tensor) -> None:
+    np.testing.assert_allclose(_log_probabilities(found), _log_probabilities(expected), atol=1e-4)

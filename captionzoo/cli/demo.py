@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import_tensorflow_quietly()
-    from captionzoo.captions.demo import demo
+    from captionzoo.demo import demo
 
     result = demo(arguments.out)
     summary = f"{result['exactly_right']} of {result['scenes']} unseen scenes captioned exactly right."

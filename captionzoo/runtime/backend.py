@@ -34,6 +34,9 @@ class Backend(Protocol):
     def gradients(self, function: Callable[[], tuple[Any, Any]], variables: Sequence[Any]) -> tuple[list[Any], Any]:
         """`function` returns a loss and anything else. This gives the loss's gradients, and that second part."""
 
+    def build_layers(self, first_call: Callable[[], Any]) -> None:
+        """Has the layers that it calls make their weights, in the quickest way."""
+
     def to_device(self, array: Any) -> Any:
         """Starts copying an array to where the model computes."""
 

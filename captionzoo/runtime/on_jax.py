@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import keras
+from keras.src.backend import compute_output_spec
 
 from captionzoo.runtime.backend import Gpu
 from captionzoo.runtime.overlay import Overlay
@@ -66,6 +67,11 @@ def gradients(function: Callable[[], tuple[Any, Any]], variables: Sequence[Any])
             return function()
 
     return jax.grad(pure, has_aux=True)([variable.value for variable in variables])
+
+
+def build_layers(first_call: Callable[[], Any]) -> None:
+    """By tracing it. To run it, JAX would compile each operation on its own."""
+    compute_output_spec(first_call)
 
 
 def to_device(array: Any) -> Any:

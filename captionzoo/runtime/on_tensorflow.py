@@ -37,6 +37,11 @@ def gradients(function: Callable[[], tuple[Any, Any]], variables: Sequence[Any])
     return [tf.convert_to_tensor(gradient) for gradient in found], rest
 
 
+def build_layers(first_call: Callable[[], Any]) -> None:
+    """By running it."""
+    first_call()
+
+
 def to_device(array: Any) -> Any:
     """A constant is made on the host, and an operation puts its result on the device."""
     return tf.identity(array)

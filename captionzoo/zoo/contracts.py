@@ -9,6 +9,8 @@ import keras
 from keras.src.backend.common import global_state
 from keras.src.layers.layer import CallContext
 
+from captionzoo.runtime.backend import backend
+
 Tensor = Any
 Batch = dict[str, Tensor]
 
@@ -45,7 +47,7 @@ class ZooModel(keras.Model):
         keras.config.set_dtype_policy(precision)
         try:
             model = cls(config)
-            model(model.example_batch())
+            backend().build_layers(lambda: model(model.example_batch()))
         finally:
             keras.config.set_dtype_policy(previous)
         return model

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import captionzoo
-from captionzoo.captions.demo import demo
 from captionzoo.captions.looks import draw_looks, word_maps
 from captionzoo.cli.main import COMMANDS, main
+from captionzoo.demo import demo
 
 
 @pytest.fixture(scope="module")
