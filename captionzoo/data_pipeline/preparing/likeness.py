@@ -15,7 +15,7 @@ MAX_CELL_DIFFERENCE = 32
 MAX_RELATIVE_DIFFERENCE = 0.12
 PROJECTIONS = 32
 SKETCH_WIDTH = PROJECTIONS + 1
-_CHUNK = 20_000
+_CHUNK = 1000
 
 
 def thumbnail(pixels: np.ndarray, resampling: Image.Resampling = Image.Resampling.BOX) -> bytes:

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 PICTURE_SIZES = range(8, 1025)
 WORK_FOLDER, LOCK = ".unfinished", ".lock"
-ROWS_IN_MEMORY_BYTES = 2**24
+ROWS_IN_MEMORY_BYTES = 2**20
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 Folder = str | os.PathLike
