@@ -23,7 +23,7 @@ from captionzoo.posts.training.table import Example, even_sample, read_examples,
 from captionzoo.posts.voices import PERSONALITIES
 from captionzoo.posts.writers import SHORT_POST, load_writer
 from captionzoo.pretrained.hub import find_model
-from captionzoo.pretrained.smolvlm import PictureSubwords, SmolVlmCheckpoint
+from captionzoo.pretrained.smolvlm import SmolVlmCheckpoint
 from captionzoo.storage import write_json
 
 FORMS = {"selective": True, "non-selective": False}
@@ -125,17 +125,10 @@ def flan_t5(data, work, form):
     return drafter(writer.chat_model.model, writer.messages)
 
 
-class FreeAnswer(PictureSubwords):
-    opener = ":"
-
-    def question(self, text, vectors):
-        return super().question(text, vectors)[: -len(self.encode(": The image"))]
-
-
 def vision_model():
     """It sees the photo in place of its description, and a blank one where a brief has none."""
-    files = find_model(describers.DEFAULT)
-    checkpoint = SmolVlmCheckpoint(files, subwords_class=FreeAnswer)
+    files = find_model("HuggingFaceTB/SmolVLM-256M-Instruct")
+    checkpoint = SmolVlmCheckpoint(files)
     look = checkpoint.tower()
     model = LocalModel(checkpoint)
 

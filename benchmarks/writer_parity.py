@@ -13,16 +13,18 @@ import transformers
 from PIL import Image
 
 from captionzoo.data_pipeline.vocabulary import START
-from captionzoo.inference.describers import DEFAULT, QUESTION
 from captionzoo.inference.language_model import LocalModel
+from captionzoo.inference.vlm_captioner import QUESTIONS
 from captionzoo.pretrained.hub import ModelFiles, find_model
 from captionzoo.pretrained.language_models import open_checkpoint
-from captionzoo.pretrained.smolvlm import SmolVlmCheckpoint
+from captionzoo.pretrained.smolvlm import MODEL_TYPES, SmolVlmCheckpoint
 from captionzoo.pretrained.subwords import SHIFT
 from captionzoo.runtime.precision import set_precision
+from captionzoo.zoo.smolvlm import DEFAULT
 
 MODELS = ("HuggingFaceTB/SmolLM2-360M-Instruct", "google/flan-t5-base", DEFAULT)
 ASKED = [{"role": "system", "content": "You write posts."}, {"role": "user", "content": "Pear tarts are back Friday."}]
+QUESTION = QUESTIONS["short"].text
 ANSWER = " Warm pear tarts are back on Friday, and we have missed them. Come in early and take one home with you."
 
 
@@ -41,7 +43,7 @@ def their_logits(files: ModelFiles, kind: str, answer: list[int], photo: Image.I
         model = transformers.AutoModelForImageTextToText.from_pretrained(**where, dtype=torch.float32)
         extra = {"pixel_values": torch.tensor(np.float32(photo) / 127.5 - 1).permute(2, 0, 1)[None, None]}
         tile = f"<fake_token_around_image><global-img>{'<image>' * 64}<fake_token_around_image>"
-        text = f"<|im_start|>User:{tile}{QUESTION}<end_of_utterance>\nAssistant: The image shows"
+        text = f"<|im_start|>User:{tile}{QUESTION}<end_of_utterance>\nAssistant:"
     tokens = tokenizer(text, add_special_tokens=False)["input_ids"] + answer
     return model(torch.tensor([tokens]), **extra).logits[0, -len(answer) - 1 :].numpy()
 
@@ -49,13 +51,13 @@ def their_logits(files: ModelFiles, kind: str, answer: list[int], photo: Image.I
 def compare(name: str, photo: Image.Image) -> None:
     files = find_model(name)
     kind = files.json("config.json")["model_type"]
-    if kind == "idefics3":
+    if kind in MODEL_TYPES:
         checkpoint = SmolVlmCheckpoint(files)
         prompt = checkpoint.subwords.question(QUESTION, 64)
     else:
         checkpoint = open_checkpoint(files)
         prompt = checkpoint.subwords.prompt(ASKED)
-    answer = checkpoint.subwords.encode(ANSWER if kind == "idefics3" else ANSWER.strip())
+    answer = checkpoint.subwords.encode(ANSWER if kind in MODEL_TYPES else ANSWER.strip())
     ordinary = np.array(checkpoint.subwords.ordinary())
     with torch.no_grad():
         theirs = their_logits(files, kind, [token - SHIFT for token in answer], photo)[:, ordinary - SHIFT]
@@ -63,7 +65,7 @@ def compare(name: str, photo: Image.Image) -> None:
     expected = torch.tensor(theirs).log_softmax(-1)
     for label in ("float32", "int8"):
         set_precision(label)
-        pictures = checkpoint.tower()(np.asarray(photo)[None]) if kind == "idefics3" else None
+        pictures = checkpoint.tower()(np.asarray(photo)[None]) if kind in MODEL_TYPES else None
         log, first = LocalModel(checkpoint).opened(prompt, [START], pictures)
         ours = np.stack([first, *(log.read([token], place) for place, token in enumerate(answer, 1))])[:, ordinary]
         divergence = (expected.exp() * (expected - torch.tensor(ours).log_softmax(-1))).sum(-1).mean()

@@ -7,10 +7,18 @@ from huggingface_hub.file_download import repo_folder_name
 
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.errors import unknown_name
+from captionzoo.inference.captioner import DEFAULT_RUN
 from captionzoo.pretrained.hub import WEIGHTS_FILE, ModelFiles, find_model
 
-JOBS = ("caption", "meme", "post")
-FOR_PICTURES, FOR_TEXT = ["preprocessor_config.json"], ["tokenizer.json"]
+FOR_PICTURES = ["preprocessor_config.json"]
+FOR_TEXT = ["tokenizer.json"]
+# For each job, its bundled runs, with the small files that their pretrained models need.
+RUNS = {
+    "caption": {DEFAULT_RUN: FOR_PICTURES + FOR_TEXT, "bundled": FOR_PICTURES},
+    "meme": {"bundled-emotion": FOR_TEXT},
+    "post": {DEFAULT_RUN: FOR_PICTURES + FOR_TEXT},
+}
+JOBS = tuple(RUNS)
 
 
 def download(*jobs: str) -> list[ModelFiles]:
@@ -30,18 +38,19 @@ def default_models(*jobs: str) -> dict[str, list[str]]:
         if job not in JOBS:
             raise unknown_name("job", job, JOBS)
         if job == "post":
-            from captionzoo.inference import describers, entailment
+            from captionzoo.inference import entailment
             from captionzoo.posts import writers
 
             models |= dict.fromkeys([*writers.default_models(), entailment.DEFAULT], FOR_TEXT)
-            models |= {describers.DEFAULT: FOR_PICTURES + FOR_TEXT}
-        elif model := _pretrained_part(Run.find(None, "emotion" if job == "meme" else job)):
-            models[f"{model.name}@{model.revision}"] = FOR_TEXT if job == "meme" else FOR_PICTURES
+        for name, small_files in RUNS[job].items():
+            if model := pretrained_part(Run.find(name)):
+                models[f"{model.name}@{model.revision}"] = small_files
     return models
 
 
 def needs_download(run: Run) -> bool:
-    model = _pretrained_part(run)
+    """Whether the weights of the run's pretrained model are still to be fetched."""
+    model = pretrained_part(run)
     if model is None or Path(model.name).is_absolute():
         return False
     return not isinstance(try_to_load_from_cache(model.name, WEIGHTS_FILE, revision=model.revision), str)
@@ -57,7 +66,8 @@ def arrived_bytes(name: str) -> int | None:
     return max(parts, key=lambda part: part.st_mtime).st_size if parts else None
 
 
-def _pretrained_part(run: Run) -> ModelFiles | None:
+def pretrained_part(run: Run) -> ModelFiles | None:
+    """The backbone, encoder or vision-language model that a run stands on."""
     stored = run.description.preprocessing
-    pinned = stored.get("backbone") or stored.get("encoder")
+    pinned = stored.get("backbone") or stored.get("encoder") or stored.get("describer")
     return ModelFiles(pinned["name"], pinned["revision"]) if pinned else None

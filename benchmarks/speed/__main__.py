@@ -28,6 +28,7 @@ GROUPS = (
     "backbone",
     "techniques",
     "text_models",
+    "describer",
     "posts",
     "start",
     "sweep",

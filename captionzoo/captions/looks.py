@@ -11,12 +11,11 @@ import numpy as np
 from PIL import Image
 
 from captionzoo.captions.outputs import LOOKS_SUFFIXES, check_new_file
-from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.errors import UsageError
 from captionzoo.evaluation.sheets import INK, TILE, contact_sheet
 from captionzoo.inference.captioner import Candidate, Captioner
-from captionzoo.runtime.quiet import hidden_stderr
+from captionzoo.inference.search import in_chunks
 from captionzoo.storage import replacing
 
 CELLS = 6  # along a side; each window hides 2 x 2 of them
@@ -24,13 +23,10 @@ FULL_LIGHT = 0.25  # smaller drops in log-probability are drawn dim, so that a w
 SHADE = 0.25
 
 
-def word_maps(captioner: Captioner, picture: Any, candidate: Candidate) -> np.ndarray:
-    """[words, CELLS, CELLS]: the mean drop in the word's log-probability over the windows that hide the cell."""
+def word_maps(captioner: Captioner, picture: Any, candidate: Candidate) -> tuple[list[str], np.ndarray]:
+    """The words, and [words, CELLS, CELLS]: the mean drop in log-probability over the windows that hide the cell."""
     if len(captioner.members) > 1:
         raise UsageError("Where the model looked is drawn for one run at a time.")
-    with hidden_stderr():
-        from keras import ops
-
     square = captioner.load_picture(picture)
     windows = np.zeros(((CELLS - 1) ** 2, CELLS, CELLS), bool)
     for window, (row, column) in zip(windows, product(range(CELLS - 1), repeat=2), strict=True):
@@ -39,23 +35,19 @@ def word_maps(captioner: Captioner, picture: Any, candidate: Candidate) -> np.nd
     grey = square.mean(axis=(0, 1)).astype("uint8")
     variants = [square, *(np.where(window[np.ix_(cell_of, cell_of)][..., None], grey, square) for window in windows)]
 
-    config, count = captioner.model.config, len(candidate.tokens)
-    batch = pack_texts([[candidate.tokens]] * len(variants), count + 1, config.max_tokens)
-    logits = captioner.model(batch | {"pictures": captioner.model_inputs(variants), "fourier": config.fourier()})
-    log_probs = ops.convert_to_numpy(ops.log_softmax(logits))[:, range(count), candidate.tokens]
-    return np.einsum("nw,nrc->wrc", log_probs[0] - log_probs[1:], windows) / windows.sum(axis=0)
+    inputs = [captioner.model_inputs(chunk) for chunk in in_chunks(variants, captioner.chunk_size)]
+    words, log_probs = captioner.word_log_probs(np.concatenate(inputs), candidate)
+    return words, np.einsum("nw,nrc->wrc", log_probs[0] - log_probs[1:], windows) / windows.sum(axis=0)
 
 
 def word_lights(captioner: Captioner, picture: Any, candidate: Candidate) -> list[tuple[str, np.ndarray]]:
     """Each word, with its light from 0 to 1 on the cells."""
-    pieces = captioner.preprocessing.vocabulary.pieces()
-    return [
-        (pieces[token].decode(errors="replace").strip(), (drops / max(drops.max(), FULL_LIGHT)).clip(0, 1))
-        for token, drops in zip(candidate.tokens, word_maps(captioner, picture, candidate), strict=True)
-    ]
+    maps = zip(*word_maps(captioner, picture, candidate), strict=True)
+    return [(word, (drops / max(drops.max(), FULL_LIGHT)).clip(0, 1)) for word, drops in maps]
 
 
 def draw_looks(captioner: Captioner, picture: Any, candidate: Candidate, out: Path, overwrite: bool = False) -> None:
+    """Writes a sheet with the photo once for each word."""
     check_new_file(out, LOOKS_SUFFIXES, overwrite)
     photo = load_square(picture, TILE)
     tiles = [(photo, candidate.text, INK)]

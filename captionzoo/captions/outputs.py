@@ -20,6 +20,7 @@ LOOKS_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 def check_new_file(path: Path, suffixes: Collection[str], overwrite: bool) -> None:
+    """Refuses a path that could not be written, before any work is done for it."""
     if path.suffix.lower() not in suffixes:
         raise UsageError(f"{path} must end in one of {', '.join(suffixes)}.")
     if path.is_dir():
@@ -66,6 +67,7 @@ def sidecar_paths(pictures: Sequence[Path], overwrite: bool) -> dict[Path, Path]
 
 
 def write_sidecar(path: Path, caption: str, overwrite: bool) -> None:
+    """One line of UTF-8."""
     check_new_file(path, (".txt",), overwrite)
     with replacing(path) as scratch:
         scratch.write_text(f"{caption}\n", encoding="utf-8")

@@ -110,6 +110,7 @@ class Preprocessing(TypedDict, total=False):
     loaded_size: Size
     longest_caption: Size
     backbone: _Backbone | None
+    describer: _Pinned
     # Emotions
     labels: list[str]
     encoder: _Pinned

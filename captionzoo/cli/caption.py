@@ -4,7 +4,9 @@ examples:
   captionzoo caption photo.jpg
   captionzoo caption holiday/ --run runs/mine --json > captions.jsonl
   captionzoo caption holiday/ --out captions.csv
-  captionzoo caption holiday/ --sidecars
+  captionzoo caption holiday/ --sidecars --detail long --prefix "ohwx,"
+  captionzoo caption photo.jpg --prompt "What colour is the car?"
+  captionzoo caption photo.jpg --endpoint http://localhost:8080/v1 --model NAME
   captionzoo caption photo.jpg -n 5 --method random-beam --seed 7
   captionzoo caption photo.jpg --looks looks.png
 """
@@ -22,6 +24,7 @@ from captionzoo.cli.common import (
     add_search_options,
     at_least,
     emit,
+    given,
     search_options,
 )
 from captionzoo.errors import UsageError, UserError
@@ -34,7 +37,14 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pictures", nargs="+", type=Path, metavar="IMAGE_OR_FOLDER")
-    parser.add_argument("--run", action="append", help="default: the bundled captioner; several are an ensemble")
+    parser.add_argument("--run", action="append", help='default: SmolVLM; "bundled" is faster; several are an ensemble')
+    parser.add_argument("--model", metavar="NAME", help="another SmolVLM, by hub name or folder; or the endpoint's")
+    parser.add_argument("--endpoint", metavar="URL", help="send the pictures to this OpenAI-compatible server")
+    asking = parser.add_mutually_exclusive_group()
+    asking.add_argument("--detail", choices=("short", "long"), help="one sentence (the default), or up to three")
+    asking.add_argument("--prompt", metavar="TEXT", help="your own question or instruction")
+    parser.add_argument("--prefix", metavar="TEXT", help="goes before every caption, such as a trigger word")
+    parser.add_argument("--suffix", metavar="TEXT", help="goes after every caption")
     parser.add_argument("-n", type=at_least(1), default=1, help="show the N best captions with their scores")
     parser.add_argument("--looks", type=Path, metavar="FILE", help="draw where the model looked for each word")
     saving = parser.add_mutually_exclusive_group()
@@ -49,17 +59,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from captionzoo.captions import outputs
     from captionzoo.checkpoints.run_folder import Run
+    from captionzoo.inference.captioner import check_question, takes_prompt
 
     # Mistakes should not wait for a download.
     paths = [path for named in arguments.pictures for path in _pictures_in(named)]
     out, overwrite = arguments.out, arguments.overwrite
     if arguments.looks and len(paths) > 1:
         raise UsageError("--looks draws one picture at a time.")
+    if arguments.looks and arguments.endpoint:
+        raise UsageError("--looks needs a model on this machine. Leave it out, or --endpoint.")
     for file, suffixes in ((out, outputs.TABLE_SUFFIXES), (arguments.looks, outputs.LOOKS_SUFFIXES)):
         if file:
             outputs.check_new_file(file, suffixes, overwrite)
-    for name in arguments.run or ():
-        Run.find(name, "caption")
+    runs = [Run.find(name, "caption") for name in arguments.run or ()]
+    check_question(arguments.detail or "short", arguments.prompt, all(map(takes_prompt, runs)))
     sidecars = {}
     if arguments.sidecars:
         sidecars = outputs.sidecar_paths(paths, overwrite)
@@ -88,14 +101,16 @@ def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple
     from captionzoo.decoding.options import SearchOptions
 
     search = search_options(arguments)
-    search["beams"] = max(search.get("beams", SearchOptions.beams), arguments.n)
+    if arguments.n > 1:  # an endpoint takes no beams
+        search["beams"] = max(search.get("beams", SearchOptions.beams), arguments.n)
     # Wrong values are refused before any download. The model's own limit on length is not known yet.
     fields = {name: value for name, value in search.items() if name != "seed"}
     SearchOptions(max_length=fields.pop("max_length", sys.maxsize), **fields)
 
     from captionzoo.inference.captioner import Captioner
 
-    captioner = Captioner.load(arguments.run)
+    captioner = Captioner.load(arguments.run, **given(arguments, ("model", "endpoint")))
+    search |= given(arguments, ("detail", "prompt", "prefix", "suffix"))
     for path, candidates in _caption_readable(captioner, paths, search):
         yield path, _show(arguments, path, candidates[: arguments.n], alone=arguments.pictures == [path])
         if arguments.looks:
@@ -116,9 +131,8 @@ def _pictures_in(named: Path) -> list[Path]:
 def _caption_readable(
     captioner: "Captioner", paths: list[Path], search: dict[str, Any]
 ) -> Iterator[tuple[Path, list["Candidate"]]]:
-    from tqdm import tqdm
-
     from captionzoo.inference.search import in_chunks
+    from captionzoo.progress import ProgressBar
 
     def load(path: Path) -> Any:
         try:
@@ -127,11 +141,8 @@ def _caption_readable(
             log.error("captionzoo: %s", error)
             return None
 
-    with (
-        ThreadPoolExecutor() as pool,
-        tqdm(total=len(paths), unit="picture", disable=None, leave=False, delay=2) as bar,
-    ):
-        for chunk in in_chunks(paths):
+    with ThreadPoolExecutor() as pool, ProgressBar(label="Captioning", total=len(paths), unit="picture") as bar:
+        for chunk in in_chunks(paths, captioner.chunk_size):
             loaded = [pair for pair in zip(chunk, pool.map(load, chunk), strict=True) if pair[1] is not None]
             if loaded:
                 found = captioner.search(captioner.model_inputs([square for _, square in loaded]), **search)

@@ -7,13 +7,15 @@ from typing import Any
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.errors import UsageError
 from captionzoo.exports.folders import writing_export
-from captionzoo.inference.captioner import Captioner
+from captionzoo.inference.captioner import Captioner, takes_prompt
 from captionzoo.runtime.programs import Network, NotConvertible, Program
 from captionzoo.storage import write_json
 
 
 def write_litert(run: Run, out: Path, about: dict[str, Any], **search: Any) -> dict[str, Any]:
     """Returns `about` with the names of the inputs and outputs, as stored beside the model."""
+    if takes_prompt(run):
+        raise UsageError("SmolVLM is too large for one LiteRT file. Leave out --format to export a SavedModel.")
     captioner = Captioner.load(run.folder)
     if "seed" in search:
         raise UsageError("A LiteRT export takes its seed as an input. Leave out --seed.")

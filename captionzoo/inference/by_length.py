@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from tqdm import tqdm
 
 from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
 from captionzoo.inference.search import in_chunks
 from captionzoo.pretrained.text_encoders import TextEncoder
+from captionzoo.progress import ProgressBar
 from captionzoo.runtime.devices import on_gpu
 from captionzoo.runtime.programs import Network, Program
 
@@ -36,7 +36,7 @@ class ByLength:
         order = np.argsort([-len(row) for row in rows], kind="stable")
         batches = (self._batch([rows[index] for index in np.resize(each, size)]) for each in in_chunks(order, size))
         outputs = []
-        with tqdm(total=len(rows), unit="text", disable=None, leave=False, delay=2) as progress:
+        with ProgressBar(label="Reading texts", total=len(rows), unit="text") as progress:
             for several in in_chunks(batches, BATCHES_AT_ONCE):
                 outputs += [output for each in self.program.map(several) for output in each["outputs"]]
                 progress.update(size * len(several))

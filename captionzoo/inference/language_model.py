@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.vocabulary import PAD, START
+from captionzoo.data_pipeline.vocabulary import END, PAD, START
 from captionzoo.decoding.options import IMPOSSIBLE, SearchOptions
 from captionzoo.errors import UserError
 from captionzoo.inference.runs import digest
@@ -70,15 +70,25 @@ class LocalModel:
         return [(self.subwords.decode(tokens), bool(tokens[options.max_length - 1] == PAD)) for tokens, _ in found]
 
     def search(
-        self, prompt: list[int], options: SearchOptions, seed: int = 0, pictures: np.ndarray | None = None
+        self,
+        prompt: list[int],
+        options: SearchOptions,
+        seed: int = 0,
+        pictures: np.ndarray | None = None,
+        opener: int = START,
+        is_enough: Callable[[np.ndarray], bool] = lambda tokens: False,
     ) -> Found:
-        """Like `answer`, with tokens and scores."""
+        """Like `answer`, with tokens and scores. A CPU ends a text early once its tokens are enough for the caller.
+
+        A prompt that has begun the answer gives its last token as the `opener`.
+        """
         if len(prompt) > PROMPT_LENGTHS[-1]:
             raise UserError(f"The brief takes {len(prompt):,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
         seeds = np.array([seed % 2**31], "int32")
         if on_gpu():
-            return self._search_on_gpu(prompt, options, seeds, pictures)
-        log, first_logits = self.opened(prompt, [START], pictures)
+            seen = {} if pictures is None else {"pictures": pictures, "opener": np.array([opener], "int32")}
+            return self._search_on_gpu(prompt, options, seeds, seen)
+        log, first_logits = self.opened(prompt, [opener], pictures)
         begin, advance = _search_programs(options)
         state = begin({"seeds": seeds})
         logits = np.repeat(first_logits[None, None], options.beams, axis=1)
@@ -89,7 +99,25 @@ class LocalModel:
             if not len(alive):
                 return possible(state["ended_tokens"][0], state["ended_scores"][0])
             log.branch(state["parents"][0])
-            logits[0, alive] = log.step(alive, state["latest"][0, alive], int(state["position"]))
+            position = int(state["position"])
+            may_end = position >= options.min_length
+            going = np.array([each for each in alive if not (may_end and is_enough(state["alive_tokens"][0, each]))])
+            logits[0, alive] = np.where(np.arange(logits.shape[-1]) == END, 0, IMPOSSIBLE)
+            if len(going):
+                logits[0, going] = log.step(going, state["latest"][0, going], position)
+
+    def forced(
+        self, prompt: list[int], texts: list[list[int]], pictures: np.ndarray | None = None
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each text, which begins with its opener: each later token's log-probability, and if it was likeliest."""
+        log, _ = self.opened(prompt, [], pictures)
+        scored = []
+        for text in texts:
+            logits = log.copy().read_each(text[:-1], first_place=0)
+            logits -= logits.max(axis=1, keepdims=True)
+            chosen = logits[range(len(logits)), text[1:]]
+            scored.append((chosen - np.log(np.exp(logits).sum(axis=1)), chosen == 0))
+        return scored
 
     def after(self, start: list[int]) -> Callable[[list[int]], np.ndarray]:
         """Reads `start` once. Returns a function from the tokens that follow it to the logits of the next."""
@@ -103,7 +131,8 @@ class LocalModel:
         if self.checkpoint.has_encoder:
             log = TokenLog(self._reader, self._shape, self._encoder({"tokens": np.array([prompt], "int32")}))
             return log, log.read(text, first_place=0)
-        log = TokenLog(self._reader, self._shape, {"pictures": np.zeros((1, 1, self._shape["width"]), "float32")})
+        blank = {"pictures": np.zeros((1, 1, self._shape["width"]), "float32")}
+        log = TokenLog(self._reader, self._shape, {} if pictures is None else blank)
         return log, log.read(prompt + text, -len(prompt), {} if pictures is None else {"pictures": pictures})
 
     def _reading(self) -> Network:
@@ -138,17 +167,12 @@ class LocalModel:
 
         return Network(encode, weights)
 
-    def _search_on_gpu(
-        self, prompt: list[int], options: SearchOptions, seeds: np.ndarray, pictures: np.ndarray | None
-    ) -> Found:
+    def _search_on_gpu(self, prompt: list[int], options: SearchOptions, seeds: np.ndarray, seen: Arrays) -> Found:
         length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
         tokens, positions = np.full((2, 1, length), PAD, "int32")
         tokens[0, : len(prompt)] = prompt
         positions[0, : len(prompt)] = range(len(prompt))
-        inputs = {"prompt": tokens, "prompt_positions": positions}
-        if pictures is not None:
-            inputs["pictures"] = pictures
-        return self._compiled(inputs, options, seeds)[0]
+        return self._compiled({"prompt": tokens, "prompt_positions": positions} | seen, options, seeds)[0]
 
     @cached_property
     def _compiled(self) -> Search:

@@ -9,13 +9,13 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-from tqdm import tqdm
 
 from captionzoo.data_pipeline.readers.labelled import tidy
 from captionzoo.data_pipeline.vocabulary import UNKNOWN, Vocabulary
 from captionzoo.inference.by_length import sentence_vectors
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.text_encoders import TextEncoder
+from captionzoo.progress import ProgressBar
 from captionzoo.runtime.precision import answering_precision
 from captionzoo.storage import cache_folder, replacing
 
@@ -60,7 +60,7 @@ class TextInputs:
         assert isinstance(self.reader, TextEncoder)
         encode = sentence_vectors(self.reader, "frozen")
         vectors = []
-        for start in tqdm(range(0, len(rows), VECTORS_PER_FILE), "Sentence vectors", disable=None, leave=False):
+        for start in ProgressBar(range(0, len(rows), VECTORS_PER_FILE), "Sentence vectors"):
             chunk = rows[start : start + VECTORS_PER_FILE]
             key = json.dumps([VECTORS_VERSION, answering_precision(), self.to_json()["encoder"]["revision"], chunk])
             path = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"  # an archive, for its checksum

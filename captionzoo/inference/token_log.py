@@ -38,13 +38,11 @@ class TokenLog:
 
     def read(self, tokens: list[int], first_place: int, extras: Arrays | None = None) -> np.ndarray:
         """Reads a text for the only beam, and returns the logits of the token after it."""
-        logits = np.empty((1, 0), "float32")
-        for start in range(0, len(tokens), CHUNK):
-            chunk = np.array(tokens[start : start + CHUNK])
-            order = np.arange(len(chunk))
-            inputs = {"places": first_place + start + order, "wanted": order[-1:]} | (extras or {})
-            logits = self._extend(chunk, np.zeros_like(order), np.tri(len(chunk), dtype=bool), inputs)
-        return logits[0]
+        return self._read(tokens, first_place, extras or {}, slice(-1, None))[-1]
+
+    def read_each(self, tokens: list[int], first_place: int) -> np.ndarray:
+        """Like `read`, with the logits after every token."""
+        return self._read(tokens, first_place, {}, slice(None))
 
     def branch(self, parents: np.ndarray) -> None:
         """Each new beam sees what its parent saw."""
@@ -62,6 +60,15 @@ class TokenLog:
     def copy(self) -> Self:
         """One that goes on alone."""
         return copy.deepcopy(self, {id(self._program): self._program})
+
+    def _read(self, tokens: list[int], first_place: int, extras: Arrays, wanted: slice) -> np.ndarray:
+        logits = []
+        for start in range(0, len(tokens), CHUNK):
+            chunk = np.array(tokens[start : start + CHUNK])
+            order = np.arange(len(chunk))
+            inputs = {"places": first_place + start + order, "wanted": order[wanted]} | extras
+            logits.append(self._extend(chunk, np.zeros_like(order), np.tri(len(chunk), dtype=bool), inputs))
+        return np.concatenate(logits)
 
     def _extend(self, tokens: np.ndarray, beams: np.ndarray, visible: np.ndarray, given: Arrays) -> np.ndarray:
         inputs = self._constants | given

@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
-from tqdm import tqdm
 
 from captionzoo.data_pipeline.batching.augment import augment
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.errors import UserError
 from captionzoo.pretrained.backbones import backbone_program
+from captionzoo.pretrained.layer_programs import LayerProgram
+from captionzoo.progress import ProgressBar
 from captionzoo.runtime.devices import lane_count, on_gpu
 
 
@@ -24,7 +25,9 @@ class Picture(Protocol):
     def digest(self) -> str: ...
 
 
-def ensure_features(spec: BackboneSpec, pictures: Iterable[Picture], views: int = 1) -> FeatureStore:
+def ensure_features(
+    spec: BackboneSpec, pictures: Iterable[Picture], views: int = 1, extract: LayerProgram | None = None
+) -> FeatureStore:
     """Each batch is stored as soon as it is computed, so an interrupted call loses only that batch."""
     store = FeatureStore(spec)
     by_digest = {picture.digest: picture for picture in pictures}
@@ -32,11 +35,11 @@ def ensure_features(spec: BackboneSpec, pictures: Iterable[Picture], views: int 
     if not missing:
         return store
 
-    extract = backbone_program(spec)
+    extract = extract or backbone_program(spec)
     jobs = [(by_digest[digest], view) for digest, view in missing]
     at_once = 32 if on_gpu() else 8 * lane_count()
     batches = [jobs[start : start + at_once] for start in range(0, len(jobs), at_once)]
-    with tqdm(total=len(jobs), desc="Picture features", unit="picture", disable=None) as progress:
+    with ProgressBar(label="Picture features", total=len(jobs), unit="picture") as progress:
         for batch, pixels in zip(batches, _load_ahead(batches, spec.picture_size), strict=True):
             features = extract(pixels)
             if not (np.abs(features) <= np.finfo(np.float16).max).all():

@@ -126,7 +126,8 @@ class LlamaCheckpoint(Checkpoint):
         scaling = settings.get("rope_scaling") or rotation
         kind = settings.get("model_type")
         has_biases = settings.get("attention_bias") or settings.get("mlp_bias")
-        is_usual = settings["hidden_act"] == "silu" and not has_biases and not settings.get("use_sliding_window")
+        has_silu = settings.get("hidden_act", "silu") == "silu"
+        is_usual = has_silu and not has_biases and not settings.get("use_sliding_window")
         if not is_usual or scaling.get("rope_type", scaling.get("type", "default")) not in ("default", "llama3"):
             raise UserError(
                 f"{self.files.name} has biases, a sliding window, another scaling of rotary embeddings than Llama 3's, "

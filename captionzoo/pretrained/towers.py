@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
 from captionzoo.data_pipeline.pictures import load_image
@@ -21,6 +20,7 @@ from captionzoo.pretrained.layer_programs import TEXT_BATCH, LayerProgram, lazy_
 from captionzoo.pretrained.settings import CLIP_PADDING, CLIP_WIDTH, clip_config
 from captionzoo.pretrained.subwords import read_tokenizer
 from captionzoo.pretrained.weights import explaining_mismatch
+from captionzoo.progress import ProgressBar
 
 PICTURE, TEXT = 0, 1  # as views in a store of single vectors
 CHUNK = 256  # inputs stored at a time
@@ -65,7 +65,7 @@ class Towers:
     def _kept(self, digests: list[str], inputs: Sequence[Any], view: int, reader: Callable[[], Reader]) -> np.ndarray:
         store, by_digest = FeatureStore(replace(self.spec, grid=0)), dict(zip(digests, inputs, strict=True))
         missing = [digest for digest, _ in store.missing([(digest, view) for digest in by_digest])]
-        for start in tqdm(range(0, len(missing), CHUNK), "Scorer vectors", disable=None, leave=False, delay=2):
+        for start in ProgressBar(range(0, len(missing), CHUNK), "Scorer vectors"):
             chunk = missing[start : start + CHUNK]
             with explaining_mismatch(self.files.name):
                 vectors = _unit(reader()([by_digest[digest] for digest in chunk]))

@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from tqdm import tqdm
+
+from captionzoo.progress import ProgressBar
 
 Op = schema.BuiltinOperator
 
@@ -79,7 +80,7 @@ class _Editor:
         kernels = cache(self._kernel)
         operators: list[Any] = []
         rotated = cache(partial(self._rotated, operators))
-        for operator in tqdm(self.graph.operators, "Attaching weights", disable=None, leave=False, delay=2):
+        for operator in ProgressBar(self.graph.operators, "Attaching weights"):
             if product := self._product(operator, producers):
                 source, is_transposed = product
                 outputs, inputs = self._shape(source)[:: -1 if is_transposed else 1]

@@ -7,10 +7,10 @@ import time
 from typing import Any
 
 import keras
-from tqdm import tqdm
 
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.errors import UserError
+from captionzoo.progress import ProgressBar
 from captionzoo.trainers.event_file import EventFile
 from captionzoo.trainers.trainer import Trainer
 
@@ -28,7 +28,7 @@ class Tracker(keras.callbacks.Callback):
         self._events = EventFile(run.logs)
         self._wandb = _start_wandb(run, wandb_project) if wandb_project else None
         layout = "{percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-        self._bar = tqdm(total=1.0, bar_format=layout, disable=None, leave=False, smoothing=0.05)
+        self._bar = ProgressBar(label="Training", total=1.0, bar_format=layout, smoothing=0.05, delay=0)
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._bar.n = self._bar.last_print_n = self._trainer.spent()
@@ -52,7 +52,7 @@ class Tracker(keras.callbacks.Callback):
         figures = [
             f"{name.replace('_', ' ')} {value:.3f}" for name, value in {"loss": progress.loss, **scalars}.items()
         ]
-        with tqdm.external_write_mode():
+        with ProgressBar.external_write_mode():
             log.info("step %d, %.0f s: %s", progress.step, progress.seconds, ", ".join(figures))
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -24,6 +24,7 @@ class Architecture:
     home: str  # "module:Class"
     summary: str
     registered: "type[ZooModel] | None" = None  # for a model from outside, whose module may have no name to import by
+    own_task: str | None = None  # "module:TASK", for one that does its task's job but is trained in its own way
 
     @property
     def is_built_in(self) -> bool:
@@ -35,8 +36,8 @@ class Architecture:
         return self.registered or pkgutil.resolve_name(self.home)
 
 
-def _ours(task: str, home: str, summary: str) -> Architecture:
-    return Architecture(task, f"captionzoo.zoo.{home}", summary)
+def _ours(task: str, home: str, summary: str, own_task: str | None = None) -> Architecture:
+    return Architecture(task, f"captionzoo.zoo.{home}", summary, own_task=own_task)
 
 
 ARCHITECTURES = {
@@ -45,6 +46,12 @@ ARCHITECTURES = {
         "caption", "vit_features:VitFeatures", "transformer encoder over a grid of features; transformer decoder"
     ),
     "cnn-lstm": _ours("caption", "cnn_lstm:CnnLstm", "CNN encoder; LSTM decoder with soft attention"),
+    "smolvlm": _ours(
+        "caption",
+        "smolvlm:SmolVlm",
+        "pretrained vision-language model, fine-tuned; for small data",
+        "captionzoo.captions.tuning:TASK",
+    ),
     "text-cnn": _ours("emotion", "text_cnn:TextCnn", "convolutions of four widths over word vectors"),
     "bilstm": _ours("emotion", "bilstm:BiLstm", "bidirectional LSTM over word vectors"),
     "frozen-encoder": _ours(

@@ -8,7 +8,7 @@ from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.language_model import LanguageConfig, LanguageModel, Prompt, Seen, belong_together, of_layer
-from captionzoo.zoo.layers import as_mask, take_rows, visible_within_text
+from captionzoo.zoo.layers import as_mask, visible_within_text
 from captionzoo.zoo.presets import writer_presets
 from captionzoo.zoo.registry import register
 
@@ -45,7 +45,7 @@ class SmolLmConfig(LanguageConfig):
 
 @register("smollm")
 class SmolLm(LanguageModel):
-    """Inputs may also hold `pictures` [rows, vectors, width]. In a prompt, the token -1 stands for the first."""
+    """Reads its prompt and its text with the same layers."""
 
     Config = SmolLmConfig
     presets: ClassVar = writer_presets(*(f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")))
@@ -62,10 +62,7 @@ class SmolLm(LanguageModel):
         self, frozen: Batch, tokens: Tensor, places: Tensor, mask: Tensor, prompt: Seen | None, past: Seen | None = None
     ) -> tuple[Tensor, list[Tensor]]:
         config = self.config
-        hidden = self.embed(frozen, ops.maximum(tokens, 0))
-        if "pictures" in frozen:
-            shown = take_rows(ops.cast(frozen["pictures"], "float32"), ops.maximum(-1 - tokens, 0))
-            hidden += ops.cast(tokens < 0, "float32")[..., None] * (shown - hidden)
+        hidden = self.embed(frozen, tokens)
         seen = [each for each in (prompt, past) if each is not None]
         mask = ops.concatenate([*(each.mask for each in seen), mask], axis=-1)[:, None]
         cosines, sines = self._rotary(places)

@@ -52,7 +52,7 @@ def test_words_depend_on_the_part_of_the_picture_that_holds_the_shape(captioner,
     picture = np.full((96, 96, 3), 235, "uint8")
     picture[8:32, 36:60] = (220, 38, 38)
     [[best, *_]] = captioner.candidates([picture])
-    effect = np.abs(word_maps(captioner, picture, best)).sum(axis=0)
+    effect = np.abs(word_maps(captioner, picture, best)[1]).sum(axis=0)
     assert effect[:2, 2:4].mean() > 2 * effect[4:].mean()
     draw_looks(captioner, picture, best, tmp_path / "looks.png")
     with pytest.raises(captionzoo.UserError, match="exists"):

@@ -73,7 +73,7 @@ def listed(capsys, *words):
 
 def test_after_download_every_default_model_is_there_offline(monkeypatch, capsys):
     monkeypatch.setattr("captionzoo.cli.download._answer_once", lambda job: None)  # these weights are only zeros
-    bundled = [Run.find(None, task) for task in ("caption", "emotion")]
+    bundled = [Run.find(name) for name in ("bundled-smolvlm", "bundled", "bundled-emotion")]
     assert all(map(needs_download, bundled))
     assert main(["download"]) == 0
     assert capsys.readouterr().err.count("(24 MB)") == len(default_models()) >= 4
@@ -88,7 +88,7 @@ def test_after_download_every_default_model_is_there_offline(monkeypatch, capsys
 
 def test_clearing_spares_other_programs_models_and_the_users_files(scenes, tmp_path, capsys):
     assert listed(capsys) == {}
-    [ours] = download("caption")
+    [ours] = download("meme")
     theirs = [find_model(f"{name}@{'f' * 40}").path("tokenizer.json") for name in ("other/model", ours.name)]
     open_data(scenes, {"workers": 0}, 16)
     FeatureStore(BackboneSpec("any", "0", 16, 4)).missing([])
@@ -106,7 +106,7 @@ def test_the_servers_status_follows_a_download(hub):
 
     def load():
         with progress.task("caption", "Loading the captioner"):
-            return download("caption")
+            return download("meme")
 
     hub.may_finish.clear()
     with progress.listening(), ThreadPoolExecutor() as pool:

@@ -26,7 +26,7 @@ def captioner(scenes_run):
 
 @pytest.fixture
 def photos(tmp_path, scenes, captioner, monkeypatch):
-    monkeypatch.setattr(Captioner, "load", lambda run, fast: captioner)  # compiled once for all of these tests
+    monkeypatch.setattr(Captioner, "load", lambda run: captioner)  # compiled once for all of these tests
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
     for number, name in enumerate(["cat.jpg", "cat.png", "été, 2.png"]):

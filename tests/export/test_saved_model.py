@@ -24,7 +24,7 @@ from captionzoo.inference.captioner import Captioner
 from captionzoo.pretrained.backbones import resolve_backbone
 from captionzoo.zoo.registry import ARCHITECTURES
 
-CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption"]
+CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption" and not entry.own_task]
 CLIENT = """
 import json, sys
 sys.modules["captionzoo"] = sys.modules["tensorflow_text"] = sys.modules["PIL"] = None

@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import os
 import socket
@@ -7,7 +9,9 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from PIL import Image
 
+from captionzoo.cli.main import main
 from captionzoo.errors import UserError
 from captionzoo.inference.endpoint import REASONING_TOKENS, Endpoint, EndpointError, NoUsableReply, api_key
 from captionzoo.interruption import Cancelled, cancelled_by
@@ -229,3 +233,16 @@ def test_a_real_server_gives_several_replies_and_its_cut_off_ones_are_left_out()
     assert len(endpoint.chat(HELLO, count=6, max_tokens=120)) > 3
     with pytest.raises(NoUsableReply, match="cut a reply off"):
         endpoint.chat([{"role": "user", "content": "Tell a long story."}], max_tokens=2)
+
+
+def test_caption_sends_an_endpoint_the_question_and_nothing_of_the_file_but_pixels(serve, tmp_path, capsys):
+    endpoint, requests = serve(reply('"A red wall. It is plain."'))
+    Image.new("RGB", (2000, 1000), "red").save(tmp_path / "home.jpg", comment="at 12 Elm Road")
+    words = ["caption", str(tmp_path / "home.jpg"), "--endpoint", endpoint.name, "--model", "small"]
+    assert main([*words, "--prefix", "ohwx,"]) == main([*words, "--prompt", "Which colour?"]) == 0
+    assert capsys.readouterr().out == 'ohwx, A red wall.\n"A red wall. It is plain."\n'
+    question, picture = requests[1]["messages"][0]["content"]
+    sent = base64.b64decode(picture["image_url"]["url"].partition(",")[2])
+    assert (question["text"], Image.open(io.BytesIO(sent)).size) == ("Which colour?", (768, 384))
+    assert b"Elm Road" not in sent
+    assert main([*words, "-n", "3"]) == 2

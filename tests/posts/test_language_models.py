@@ -16,7 +16,7 @@ from captionzoo.data_pipeline.vocabulary import END, START
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.decoding.search import generate
 from captionzoo.errors import UserError
-from captionzoo.inference.describers import first_sentence, load_describer, remembering
+from captionzoo.inference.describers import load_describer, remembering
 from captionzoo.inference.language_model import LocalModel
 from captionzoo.posts.training.packed import PackedPairs, pack_prompts
 from captionzoo.pretrained.hub import find_model
@@ -140,19 +140,9 @@ def test_another_kind_of_checkpoint_is_refused(tiny_llama, tmp_path, change, mes
         opened(folder).weights("float32")
 
 
-def test_smolvlm_says_the_same_of_a_picture_and_something_else_of_another(tiny_vlm):
-    describe = load_describer(str(tiny_vlm))
-    first, second = np.random.default_rng(0).integers(0, 256, (2, 20, 30, 3), "uint8")
-    assert describe(first) == describe(first.copy()) != describe(second // 8)
-
-
 def test_a_captioner_describes_and_is_asked_once_for_each_picture(scenes, scenes_run):
     picture, asked = next(scenes.rglob("*.png")), []
     describer = load_describer(str(scenes_run))
     describe = remembering(lambda: asked.append(1) or describer, str(scenes_run))
     assert describe(picture) == describe(picture) == describer(picture)
     assert len(asked) == 1
-
-
-def test_a_description_stops_at_its_first_sentence():
-    assert first_sentence(" \"A cat on Mr. Lee's sofa. The sofa is") == "A cat on Mr. Lee's sofa."

@@ -57,7 +57,7 @@ def desk(tmp_path, monkeypatch, scenes, scenes_run, photo, studio, classifier):
 
     captioner, meme_captioner, writer = studio.find_run(None).captioner(), studio.memes.captioner, studio.posts.writer
     monkeypatch.setattr(training, "train", plan_only)
-    monkeypatch.setattr(Captioner, "load", lambda run=None, fast=False: captioner)
+    monkeypatch.setattr(Captioner, "load", lambda run=None, **_: captioner)
     monkeypatch.setattr(MemeCaptioner, "load", lambda run=None: meme_captioner)
     monkeypatch.setattr(EmotionClassifier, "load", lambda run=None, fast=False: classifier)
     monkeypatch.setattr(writers, "load_writer", lambda *_: writer)

@@ -21,7 +21,7 @@ from captionzoo.trainers.objectives import Supervised
 from captionzoo.trainers.replica import Replica
 from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
 
-CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption"]
+CAPTIONERS = [name for name, entry in ARCHITECTURES.items() if entry.task == "caption" and not entry.own_task]
 TEXTS = [[4, 5, 6, 7], [8, 9], [10, 4, 11]]
 VOCABULARY = 12
 

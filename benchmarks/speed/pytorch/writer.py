@@ -1,19 +1,18 @@
-"""The bundled writer and the default describer in transformers."""
+"""The bundled writer in transformers."""
 
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
-from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.speed.contest import Entry
 from benchmarks.speed.posts import CHECKED_TOKENS, entry
+from benchmarks.speed.pytorch.describer import Describer
 from benchmarks.speed.pytorch.twin import LOW_RANK_GAIN
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.inference import chat, describers
+from captionzoo.inference import chat
 from captionzoo.posts import writers
 from captionzoo.posts.brief import Brief
 from captionzoo.posts.maker import PostMaker
@@ -26,7 +25,6 @@ KERNELS = (
     ("mlp.down_proj",),
 )
 SAMPLING = {"temperature": chat.TEMPERATURE, "top_k": 40, "top_p": 0.95}
-TILE = 512
 
 
 def merged_writer() -> tuple[Any, Any]:
@@ -62,18 +60,6 @@ class Peer:
         return self._generate(brief, 1, do_sample=False, max_new_tokens=CHECKED_TOKENS)[0]
 
     @torch.inference_mode()
-    def describe(self, pixels: np.ndarray) -> str:
-        """Sees the photo as one tile, as we do."""
-        tokenizer, model = self._describer
-        square = torch.tensor(np.array(Image.fromarray(pixels).resize((TILE, TILE), Image.Resampling.LANCZOS)))
-        tile = f"<fake_token_around_image><global-img>{'<image>' * 64}<fake_token_around_image>"
-        text = f"<|im_start|>User:{tile}{describers.QUESTION}<end_of_utterance>\nAssistant: The image shows"
-        asked = tokenizer(text, add_special_tokens=False, return_tensors="pt")
-        picture = (square.movedim(-1, 0)[None, None] / 127.5 - 1).to(self.dtype)
-        found = model.generate(**asked, pixel_values=picture, max_new_tokens=describers.SEARCH.max_length)
-        return describers.first_sentence(tokenizer.decode(found[0, asked["input_ids"].shape[1] :], True))
-
-    @torch.inference_mode()
     def _generate(self, brief: Brief, count: int, **options: Any) -> list[str]:
         tokens = self.tokenizer(prompt(brief), return_tensors="pt")["input_ids"]
         cache = self.model.model(tokens[:, :-1], use_cache=True).past_key_values
@@ -82,13 +68,9 @@ class Peer:
         found = self.model.generate(tokens, attention_mask=torch.ones_like(tokens), past_key_values=cache, **options)
         return self.tokenizer.batch_decode(found[:, tokens.shape[1] :], skip_special_tokens=True)
 
-    @cached_property
-    def _describer(self) -> tuple[Any, Any]:
-        name, revision = describers.DEFAULT.split("@")
-        model = AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=self.dtype)
-        return AutoTokenizer.from_pretrained(name, revision=revision), model
-
 
 def posts(precision: str, pictures: list[Path]) -> Entry:
     peer = Peer(precision)
-    return entry(PostMaker(writer=peer, describer=peer.describe), peer.likeliest_start, pictures)
+    describer = cache(lambda: Describer(precision))
+    maker = PostMaker(writer=peer, describer=lambda pixels: describer().captions([pixels])[0])
+    return entry(maker, peer.likeliest_start, pictures)

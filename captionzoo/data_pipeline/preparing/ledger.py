@@ -12,10 +12,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tqdm import tqdm
-
 from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.workers import ordered_map, usable_cores
+from captionzoo.progress import ProgressBar
 
 Item = TypeVar("Item")
 
@@ -88,7 +87,7 @@ def in_batches(
 
     with (
         closing(ordered_map(function, arguments(), workers if count else 0)) as results,
-        tqdm(desc=label, total=count, unit="", disable=None, leave=False) as progress,
+        ProgressBar(label=label, total=count, unit="") as progress,
     ):
         for result in results:
             yield list(zip(waiting.pop(0), result, strict=True))

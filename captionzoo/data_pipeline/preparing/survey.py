@@ -6,11 +6,10 @@ import pickle
 from collections.abc import Iterator
 from typing import IO
 
-from tqdm import tqdm
-
 from captionzoo.data_pipeline.preparing.stages import Located
 from captionzoo.data_pipeline.readers import Source
 from captionzoo.data_pipeline.readers.finder import PictureFinder
+from captionzoo.progress import ProgressBar
 
 _ROWS_PER_CHUNK = 1000
 
@@ -24,7 +23,7 @@ class Survey:
         self._chunks = 0
         self.count = 0
         signature = hashlib.sha256(repr(settings).encode())
-        records = iter(tqdm(source.records(), desc="reading", unit=" rows", disable=None, leave=False))
+        records = iter(ProgressBar(source.records(), "reading", unit=" rows"))
         while chunk := [
             (record.place, record.image, record.caption, record.split, record.problem or finder.find(record))
             for record in itertools.islice(records, _ROWS_PER_CHUNK)

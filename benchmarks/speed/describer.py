@@ -1,0 +1,30 @@
+"""The default captioner on a folder of photos, from files to sentences, beside transformers on the same weights.
+
+Both see each photo as one tile, get the same prompt, decode greedily and stop at the first sentence's end.
+Transformers takes the photos as one batch. Its fastest precision is bfloat16 where the CPU has that.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.speed.contest import Entry, late
+from benchmarks.speed.corpus import photos
+from benchmarks.speed.posts import check_agreement
+from benchmarks.speed.training import PRECISIONS, compare
+from captionzoo.inference.captioner import Captioner
+
+PHOTOS = 8
+
+
+def run(data: Path, scratch: Path, sides: Sequence[str] = ()) -> None:
+    pictures = [each.path for each in photos(data, "validation")[:PHOTOS]]
+    contestants = {
+        "captionzoo": late("describer:ours", pictures),
+        f"transformers-{PRECISIONS[0]}": late("pytorch.describer:folder", PRECISIONS[0], pictures),
+    }
+    check_agreement("caption-folder", compare("caption-folder", "photos", contestants, sides, seconds=0.1))
+
+
+def ours(pictures: list[Path]) -> Entry:
+    captioner = Captioner.load()
+    return Entry(lambda: len(captioner.captions(pictures)), lambda: captioner.captions(pictures), 0)
