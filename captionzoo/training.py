@@ -1,5 +1,6 @@
 """Training and evaluating any model of the zoo: settings are resolved here, and its task does the rest."""
 
+import json
 import logging
 import pkgutil
 import time
@@ -24,7 +25,7 @@ from captionzoo.runtime.devices import gpus, has_nvidia_card, on_gpu
 from captionzoo.trainers.cluster import open_cluster
 from captionzoo.trainers.config import OPTIMIZERS, OWN, Budget, TrainingConfig, typed_settings
 from captionzoo.trainers.settings import preset_settings, refuse_changes, settings_of, stored_settings, with_budget
-from captionzoo.trainers.task import Job, Request, Task, job_identity
+from captionzoo.trainers.task import PATH_SETTINGS, Job, Request, Task, job_identity
 from captionzoo.zoo.registry import PRESETS, TASKS, architecture
 
 if TYPE_CHECKING:
@@ -103,6 +104,9 @@ def train(
     with open_cluster(devices) as cluster, run.claimed() if cluster.is_chief else nullcontext(), ExitStack() as opened:
         resumed = run if cluster.is_chief and run.exists else None
         request = _request(model, preset, settings, data, reading or {}, parent, resumed)
+        # Only the chief has the run, which may have begun with another budget or under other defaults.
+        stored = json.loads(cluster.from_chief(json.dumps(_portable_settings(request) if resumed else {}).encode()))
+        request = _overlaid(request, stored) if stored else _fitted(request, model, preset, steps, minutes)
         job = adjust(task_of(model).plan(request))
         if callable(objective):
             job = replace(job, objective=objective)
@@ -139,6 +143,8 @@ def serve_input(
     input_service: str,
     *,
     preset: str = "small",
+    steps: int | None = None,
+    minutes: float | None = None,
     settings: dict[str, Any] | None = None,
     start_from: str | Path | None = None,
     reading: dict[str, Any] | None = None,
@@ -149,6 +155,7 @@ def serve_input(
     from captionzoo.data_pipeline.batching.service import serving
 
     request = _request(model, preset, settings or {}, Path(data), reading or {}, parent)
+    request = _fitted(request, model, preset, steps, minutes)
     job = task_of(model).plan(request)
     with serving(job.training_batches, job_identity(request, job), address, input_service):
         log.info("Serving input at %s. It listens on every interface, without authentication.", address)
@@ -239,6 +246,32 @@ def _request(
         training=TrainingConfig(**settings_of(TrainingConfig, resolved)),
         start_from=parent,
         resumed=resumed,
+    )
+
+
+def _fitted(request: Request, model: str, preset: str, steps: int | None, minutes: float | None) -> Request:
+    """With the settings that the task finds for this budget and data. A fine-tuned model keeps its parent's."""
+    fitted = task_of(model).fitted
+    if fitted is None or request.start_from:
+        return request
+    budget = Budget(minutes, "minutes") if minutes else Budget(steps, "steps") if steps else None
+    return _overlaid(request, fitted(request, preset, budget))
+
+
+def _portable_settings(request: Request) -> dict[str, Any]:
+    config = request.model_class.Config(**request.model_settings)
+    settings = asdict(config) | asdict(request.options) | asdict(request.training)
+    return {name: value for name, value in settings.items() if name not in PATH_SETTINGS}
+
+
+def _overlaid(request: Request, settings: dict[str, Any]) -> Request:
+    """What the user asked for stays."""
+    settings = {name: value for name, value in settings.items() if name not in request.asked}
+    return replace(
+        request,
+        model_settings=request.model_settings | settings_of(request.model_class.Config, settings),
+        options=replace(request.options, **settings_of(type(request.options), settings)),
+        training=replace(request.training, **settings_of(TrainingConfig, settings)),
     )
 
 

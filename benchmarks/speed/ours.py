@@ -27,6 +27,7 @@ from captionzoo.trainers.losses import Sums
 from captionzoo.trainers.task import Job, Request
 from captionzoo.trainers.trainer import Trainer
 from captionzoo.training import plan_job
+from captionzoo.zoo.registry import architecture
 
 PADDED_BATCH, PADDED_LENGTH = 128, 24  # longer captions, about 1 in 100, are cut
 PADDED_STEPS, PACKED_STEPS = 3, 6
@@ -34,8 +35,10 @@ WARM_UP_STEPS = 30  # enough to meet every shape
 
 
 def planned(model: str, data: Path, **settings: Any) -> tuple[Request, Job]:
-    """As `train` begins."""
+    """As `train` begins, but a captioner's rows are not cut short, so that whole captions are counted."""
     tune_process()
+    if architecture(model).task == "caption":
+        settings["row_tokens"] = 0
     return plan_job(model, data, **settings)
 
 
@@ -164,13 +167,15 @@ def _padded_batch(batches: CaptionBatches, count: int, rng: np.random.Generator)
     chosen = rng.choice(len(rows.lengths), count)
     texts = [[captions[rng.integers(len(captions))]] for captions in map(rows.captions, chosen)]
     pictures = batches.source.varied(rows.pictures[chosen], rows.may_mirror[chosen], rng)
-    return pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1) | pictures
+    text = pack_texts(texts, PADDED_LENGTH, PADDED_LENGTH - 1)
+    return text | pictures | {"references": text["targets"][:, None]}
 
 
 def _a_row_for_each_caption(batches: CaptionBatches, request: Request) -> CaptionBatches:
     """With as many captions in a batch as before."""
     rows, counts, config = copy.copy(batches.rows), np.diff(batches.rows.offsets), request.training
     rows.pictures, rows.may_mirror = rows.pictures.repeat(counts), rows.may_mirror.repeat(counts)
+    rows.reference_bounds = rows.reference_bounds.repeat(counts, axis=0)
     rows.offsets, rows.lengths = np.arange(counts.sum() + 1), np.minimum(rows.caption_lengths, rows.max_tokens) + 1
     size = config.batch_size * round(counts.mean())
     return replace(batches, rows=rows, plan=BatchPlan(rows.lengths, size, config.buckets, config.seed))

@@ -13,6 +13,8 @@ from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError
 from captionzoo.storage import cache_folder
 
+CROP_ROOM = 1.5  # pictures are stored this much larger than the model's input, so that crops stay sharp
+
 
 @dataclass(frozen=True)
 class Options:
@@ -23,6 +25,10 @@ class Options:
     augment: float = 1.0  # strength of cropping and recolouring pixels; 0 turns off mirroring too
     word_dropout: float = 0.2
     sampled_softmax: bool = True
+    row_tokens: int = 0  # how much of a picture's captions is decoded each time that it is seen; 0 is all
+    contrastive: float = 0.0  # weight of the side loss that matches pictures with their words
+    mixup: float = 0.0  # the alpha of the Beta distribution by which two pictures are blended
+    reward_weight: float = 10.0  # in self-critical training, against the next-token loss
 
     def __post_init__(self) -> None:
         if min(self.grid, self.views) < 1 or max(self.word_dropout, self.feature_dropout) >= 1:

@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from captionzoo.captions.data import Options, open_data, path_key, picture_source
+from captionzoo.captions.data import CROP_ROOM, Options, open_data, path_key, picture_source
+from captionzoo.captions.fitting import fitted_settings
 from captionzoo.checkpoints.rereading import as_first_read
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.checkpoints.trained_on import keep_record, unseen
@@ -27,20 +28,21 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-CROP_ROOM = 1.5  # pictures are stored this much larger than the model's input, so that crops stay sharp
 BACKBONE_THUMBNAIL = 96  # a backbone reads the originals; this is `prepare`'s default, so the cache is shared
 LENGTH_PERCENTILE = 99.5
 SAMPLES = 8
+MAX_COUNTED = 20_000  # pictures, for how rare each word and phrase is
 MIN_SCORED, MAX_SCORED = 200, 1000  # validation pictures; on fewer, CIDEr is noisier than the loss
 
 
 def plan(request: Request) -> Job:
-    from captionzoo.trainers.losses import next_token_loss
-    from captionzoo.trainers.objectives import Supervised
+    from captionzoo.captions.objectives import NextToken, SelfCritical
 
     options, training = request.options, request.training
     sketch = request.model_class.Config(**request.model_settings)
     earlier_run = request.resumed or request.start_from
+    if training.objective == "cider" and not earlier_run:
+        raise UsageError("--objective cider improves a captioner that is trained already. Name its run with --from.")
     earlier = CaptionPreprocessing.from_json(earlier_run.description.preprocessing) if earlier_run else None
     backbone = _backbone(request, earlier)
     size = BACKBONE_THUMBNAIL if backbone else int(sketch.picture_size * CROP_ROOM)
@@ -63,8 +65,21 @@ def plan(request: Request) -> Job:
 
     rows = CaptionRows(data, "train", preprocessing.vocabulary, config.max_tokens)
     source = picture_source(data, "train", preprocessing, config.picture_size, options)
-    batch_plan = BatchPlan(rows.lengths, training.batch_size, training.buckets, training.seed)
-    batches = CaptionBatches(rows, source, batch_plan, training.seed, options.word_dropout, options.sampled_softmax)
+    room = preprocessing.longest_caption + 1
+    row_lengths = np.minimum(rows.lengths, max(options.row_tokens, room)) if options.row_tokens else rows.lengths
+    batch_plan = BatchPlan(row_lengths, training.batch_size, training.buckets, training.seed)
+    batches = CaptionBatches(
+        rows, source, batch_plan, training.seed, options.word_dropout, options.sampled_softmax, options.mixup
+    )
+    objective: NextToken | SelfCritical = NextToken(training.label_smoothing, options.contrastive)
+    if training.objective == "cider":
+        objective = SelfCritical(preprocessing.longest_caption, options.reward_weight)
+    constants = {"fourier": config.fourier()}
+    if options.contrastive or training.objective == "cider":
+        batches = replace(batches, reference_length=room)
+        _, counted = np.unique(rows.pictures, return_index=True)
+        references = rows.references(counted[:: len(counted) // MAX_COUNTED + 1], room)
+        constants |= objective.constants(references, config.vocabulary_size)
     validation = None
     if len(data.split("validation").pictures):
         validation = held_out_batches(data, "validation", preprocessing, config, training.batch_size)
@@ -73,11 +88,11 @@ def plan(request: Request) -> Job:
         model_config=config,
         preprocessing=origin | preprocessing.to_json(),
         data_fingerprint=data.fingerprint,
-        objective=Supervised(next_token_loss, request.training.label_smoothing),
+        objective=objective,
         training_batches=batches,
         validation_batches=validation,
         examples="captions",
-        constants={"fourier": config.fourier()},
+        constants=constants,
         sampler=lambda model: _sampler(model, preprocessing, data, validation or batches),
         scorer=cider_scorer(preprocessing, data, validation),
         keep_record=partial(keep_record, data=data, parent=request.start_from),
@@ -212,4 +227,6 @@ TASK = Task(
     evaluate,
     compare=lazily("captionzoo.captions.comparison:compare"),
     serving=lazily("captionzoo.captions.serving:serving"),
+    objectives=("cider",),
+    fitted=fitted_settings,
 )

@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.serve_input and not arguments.input_service:
         raise UsageError("--serve-input needs --input-service. On the service's first machine, give both one address.")
-    job = given(arguments, ("preset", "start_from"))
+    job = given(arguments, ("preset", "start_from", "steps", "minutes"))
     job |= {"settings": settings, "reading": reading_options(arguments)}
 
     import_tensorflow_quietly()
@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> None:
     with on_interruption():
         if arguments.serve_input:
             serve_input(arguments.model, arguments.data, arguments.serve_input, arguments.input_service, **job)
-        course = given(arguments, ("steps", "minutes", "save_every", "workers", "devices", "input_service", "profile"))
+        course = given(arguments, ("save_every", "workers", "devices", "input_service", "profile"))
         result = train(arguments.model, arguments.data, arguments.out, wandb_project=arguments.wandb, **job, **course)
     summary = f"{arguments.out}: step {result.step}, loss {result.loss:.3f}; best weights from step {result.best_step}"
     emit(arguments, asdict(result), summary)

@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 
 from captionzoo.errors import UsageError, unknown_name
 
-OPTIMIZERS = ("adamw", "lamb", "radam")
+OPTIMIZERS = ("adamw", "muon", "lamb", "radam")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 SWITCHES = ("auto", "on", "off")
 OWN = "own:"  # and a name: how a run records an objective or optimizer that was handed to `train`

@@ -1,12 +1,15 @@
-"""AdamW and LAMB from Keras, and RectifiedAdam, which Keras lacks."""
+"""AdamW and LAMB from Keras, our Muon, and RectifiedAdam, which Keras lacks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import keras
 from keras import ops
 
 from captionzoo.trainers.config import TrainingConfig
+from captionzoo.trainers.muon import Muon
 from captionzoo.zoo.contracts import Tensor, ZooModel
 
 
@@ -36,8 +39,13 @@ class RectifiedAdam(keras.optimizers.Adam):
 
 def build_optimizer(config: TrainingConfig, model: ZooModel) -> keras.Optimizer:
     """The optimizer that the settings name. Vectors, such as biases and norms' scales, do not decay."""
-    kind = {"adamw": keras.optimizers.AdamW, "lamb": keras.optimizers.Lamb, "radam": RectifiedAdam}[config.optimizer]
-    optimizer = kind(
+    kinds: dict[str, Any] = {
+        "adamw": keras.optimizers.AdamW,
+        "muon": partial(Muon, product_dtype="bfloat16" if model.compute_dtype == "bfloat16" else "float32"),
+        "lamb": keras.optimizers.Lamb,
+        "radam": RectifiedAdam,
+    }
+    optimizer = kinds[config.optimizer](
         float(config.learning_rate),
         beta_2=0.98,
         epsilon=1e-8,

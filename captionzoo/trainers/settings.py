@@ -11,7 +11,7 @@ from captionzoo.trainers.config import Budget, TrainingConfig
 def preset_settings(
     presets: dict[str, dict[str, Any]], preset: str, asked: dict[str, Any], parent: Run | None
 ) -> dict[str, Any]:
-    """A fine-tuned model has its parent's shape, and learns at half the usual rate."""
+    """A fine-tuned model has its parent's shape, and learns at half the usual rate or as its objective says."""
     settings = dict(presets[preset])
     if preset == "small" and (
         asked.get("backbone") or (parent and parent.description.config.get("source") == "backbone")
@@ -19,11 +19,14 @@ def preset_settings(
         settings |= presets.get("frozen", {})
     if parent is None:
         return settings
-    shape = parent.description.config
+    shape = asdict(
+        parent.architecture.load().Config(**parent.description.config)
+    )  # with the settings that are newer than the parent
     for name in (asked.keys() & shape.keys()) - {"dropout"}:
         if asked[name] != shape[name]:
             raise UsageError(f"{name} cannot change in fine-tuning: {parent.folder} has {shape[name]}.")
-    return settings | shape | {"learning_rate": settings.get("learning_rate", TrainingConfig.learning_rate) / 2}
+    halved = {"learning_rate": settings.get("learning_rate", TrainingConfig.learning_rate) / 2}
+    return settings | shape | halved | presets.get(asked.get("objective", ""), {})
 
 
 def settings_of(kind: type, settings: dict[str, Any]) -> dict[str, Any]:

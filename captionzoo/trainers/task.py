@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from captionzoo.data_pipeline.batching.loader import Batches
-from captionzoo.trainers.config import TrainingConfig
+from captionzoo.trainers.config import Budget, TrainingConfig
 
 if TYPE_CHECKING:
     from captionzoo.checkpoints.run_folder import Run
@@ -64,6 +64,8 @@ class Task:
     compare: Callable[..., list[dict[str, Any]]] | None = None  # (runs, page, data, split, reading, **options)
     serving: Callable[..., Any] | None = None  # (run, **search) to the TensorFlow function that is exported
     objectives: tuple[str, ...] = ()  # that `plan` offers beside its default
+    # (request, preset, budget) to settings that suit the budget and the data better than the preset's, for a new run
+    fitted: Callable[[Request, str, Budget | None], dict[str, Any]] | None = None
 
 
 def lazily(name: str) -> Callable[..., Any]:

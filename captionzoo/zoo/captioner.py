@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -12,6 +11,7 @@ from captionzoo.errors import UsageError, unknown_name
 from captionzoo.zoo.contracts import Batch, Generator, Tensor
 from captionzoo.zoo.layers import Composite, Linear, TiedEmbedding, layer_norm
 from captionzoo.zoo.presets import captioner_presets
+from captionzoo.zoo.stem import ConvStage, cut_patches
 
 SOURCES = ("pixels", "cnn", "backbone")
 
@@ -25,7 +25,9 @@ class CaptionerConfig:
     source: str = "cnn"
     picture_size: int = 64
     patch_size: int = 4
-    cnn_stages: int = 2  # each halves the grid and doubles the channels, ending at `width`
+    cnn_stages: int = 2  # each halves the grid and doubles the channels, ending at `cnn_width`
+    cnn_width: int = 0  # 0 is `width`
+    batch_norm: bool = False
     # Set from the data and the backbone.
     vocabulary_size: int = 0
     backbone_grid: int = 0
@@ -54,33 +56,6 @@ class CaptionerConfig:
         return fourier_features(self.picture_size // self.cell_size)
 
 
-def cut_patches(pictures: Tensor, patch_size: int) -> Tensor:
-    """[pictures, size, size, 3] to [pictures, side, side, patch_size² * 3]."""
-    side = pictures.shape[1] // patch_size
-    strips = ops.reshape(pictures, (-1, side, patch_size, side, patch_size * 3))
-    return ops.reshape(ops.transpose(strips, (0, 1, 3, 2, 4)), (-1, side, side, patch_size**2 * 3))
-
-
-class ConvStage(Composite):
-    """Halves the grid, then refines it.
-
-    It has no norm: one over channels erases contrast, and one over the batch ties a picture to its neighbours.
-    """
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.widen = keras.layers.Conv2D(channels, 3, padding="same")
-        self.refine = keras.layers.Conv2D(channels, 3, padding="same")
-
-    def call(self, grid: Tensor) -> Tensor:
-        side, channels = grid.shape[1] // 2, self.widen.filters
-        # Max-pooling, pair by pair. On a CPU, XLA's pooling has a slow gradient, and under its stock flags a bfloat16
-        # reduction between two convolutions comes out as NaN.
-        cells = ops.reshape(self.widen(ops.relu(grid)), (-1, side, 2, side, 2, channels))
-        grid = ops.maximum(*ops.unstack(ops.maximum(*ops.unstack(cells, axis=2)), axis=3))
-        return grid + self.refine(ops.relu(grid))
-
-
 class PictureGrid(Composite):
     """Pixels, a CNN's output or a frozen backbone's features, with their positions: [pictures, cells, width]."""
 
@@ -88,8 +63,10 @@ class PictureGrid(Composite):
         super().__init__()
         self.config = config
         stage_count = config.cnn_stages if config.source == "cnn" else 0
-        self.embed = Linear(config.width >> stage_count)
-        self.stages = [ConvStage(config.width >> halvings) for halvings in reversed(range(stage_count))]
+        channels = (config.cnn_width if stage_count else 0) or config.width
+        self.embed = Linear(channels >> stage_count)
+        self.stages = [ConvStage(channels >> halvings, config.batch_norm) for halvings in reversed(range(stage_count))]
+        self.narrow = Linear(config.width) if channels != config.width else None
         self.embed_pooled = Linear(config.width) if config.source == "backbone" else None
         self.place = Linear(config.width)
         self.norm = layer_norm()
@@ -103,6 +80,8 @@ class PictureGrid(Composite):
             grid = self.embed(ops.cast(cut_patches(pictures, self.config.patch_size), self.compute_dtype) / 64 - 2)
         for stage in self.stages:
             grid = stage(grid)
+        if self.narrow is not None:
+            grid = self.narrow(ops.relu(grid))
         # Equal to projecting each cell joined with its Fourier features, without repeating those for every picture.
         return self.norm(ops.reshape(grid, (-1, fourier.shape[0], self.config.width)) + self.place(fourier))
 
@@ -118,6 +97,10 @@ class Captioner(Generator):
         self.grid = PictureGrid(config)
         self.words = TiedEmbedding(config.vocabulary_size, config.width)
         self.final_norm = layer_norm()
+
+    def picture_grid(self, inputs: Batch) -> Tensor:
+        """[pictures, cells, width]. An objective that needs the grid too makes it once, and hands it in as `grid`."""
+        return inputs["grid"] if "grid" in inputs else self.grid(inputs["pictures"], inputs["fourier"])
 
     def decode(self, memory: Any, tokens: Tensor, positions: Tensor) -> Tensor:
         """Like `score`, but stops at the vectors [pictures, length, width] that logits are made from."""

@@ -6,7 +6,6 @@ Attention follows the LSTM (Luong et al., 2015) instead of feeding it, so only t
 from dataclasses import dataclass
 from typing import Any
 
-import keras
 from keras import ops
 
 from captionzoo.zoo.captioner import Captioner, CaptionerConfig
@@ -14,6 +13,7 @@ from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.layers import CrossAttention, Dropout, Linear, layer_norm, project
 from captionzoo.zoo.presets import captioner_presets
 from captionzoo.zoo.recurrence import Recurrence, RestartingCell
+from captionzoo.zoo.registry import register
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class LstmCell(RestartingCell):
         return [ops.sigmoid(show) * ops.tanh(cell), cell]
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("cnn-lstm")
 class CnnLstm(Captioner):
     Config = CnnLstmConfig
     presets = captioner_presets(tiny={"units": 32}, large={"units": 1024}, frozen={"units": 256})
@@ -48,7 +48,7 @@ class CnnLstm(Captioner):
         self.dropout = Dropout(config.dropout)
 
     def encode(self, inputs: Batch) -> dict[str, Any]:
-        grid = self.grid(inputs["pictures"], inputs["fourier"])
+        grid = self.picture_grid(inputs)
         memory = {"gates": self.picture_gates(ops.mean(grid, axis=1, keepdims=True))}
         if self.attention is not None:
             memory["keys_values"] = self.attention.read(grid)

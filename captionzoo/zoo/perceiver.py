@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import keras
+import numpy as np
 from keras import ops
 
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.layers import Composite, CrossAttention, EncoderBlock, FeedForward, layer_norm, small_normal
 from captionzoo.zoo.presets import captioner_presets
+from captionzoo.zoo.registry import register
 from captionzoo.zoo.transformer_decoder import TransformerCaptioner, TransformerConfig
 
 
@@ -17,6 +18,7 @@ class PerceiverConfig(TransformerConfig):
     latents: int = 8
     repeats: int = 2  # how often the latents read the picture; all but the first time share weights
     latent_layers: int = 1
+    pooled_latents: bool = False  # each latent begins with the mean of its own run of cells
 
 
 class PerceiverBlock(Composite):
@@ -40,13 +42,13 @@ class PerceiverBlock(Composite):
         return latents
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("perceiver")
 class Perceiver(TransformerCaptioner):
     Config = PerceiverConfig
     presets = captioner_presets(
         tiny={"latents": 4, "repeats": 1, "decoder_layers": 1},
-        large={"latents": 64, "repeats": 4, "latent_layers": 2, "decoder_layers": 6, "expansion": 4},
-        frozen={"latents": 16},
+        small={"latents": 16, "repeats": 1, "pooled_latents": True},
+        large={"latents": 49, "pooled_latents": True, "latent_layers": 2, "decoder_layers": 6, "expansion": 4},
     )
 
     def __init__(self, config: PerceiverConfig, **layer_options: Any) -> None:
@@ -57,9 +59,18 @@ class Perceiver(TransformerCaptioner):
         self.memory_norm = layer_norm()
 
     def encode(self, inputs: Batch) -> Tensor:
-        grid = self.grid(inputs["pictures"], inputs["fourier"])
+        grid = self.picture_grid(inputs)
         latents = ops.broadcast_to(ops.cast(self.latents, grid.dtype), (ops.shape(grid)[0], *self.latents.shape))
+        if self.config.pooled_latents:
+            # Learned latents alone all attend evenly at first, and so all come out as the same mean of the picture.
+            latents += ops.einsum("lc,pcw->plw", ops.cast(_runs(self.config.latents, grid.shape[1]), grid.dtype), grid)
         latents = self.first_block(latents, grid)
         if self.shared_block is not None:
             latents = self.shared_block(latents, grid, repeats=self.config.repeats - 1)
         return self.memory_norm(latents)
+
+
+def _runs(latents: int, cells: int) -> np.ndarray:
+    """[latents, cells]: weights that average the cells in equal, consecutive runs."""
+    edges = np.linspace(0, cells, latents + 1)[:, None]
+    return (np.diff(np.clip(edges - np.arange(cells), 0, 1), axis=0) * latents / cells).astype("float32")

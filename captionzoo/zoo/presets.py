@@ -4,20 +4,27 @@ from typing import Any
 
 
 def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Lays an architecture's own settings over the shared ones. "frozen" applies on top of "small" with a backbone."""
+    """Lays an architecture's own settings over the shared ones.
+
+    "frozen" applies on top of "small" with a backbone, and "cider" on top of any preset with that objective.
+    """
+    from_scratch = {"optimizer": "muon", "batch_norm": True, "contrastive": 0.7}
     shared: dict[str, dict[str, Any]] = {
         "tiny": {"width": 32, "heads": 2, "picture_size": 32, "cnn_stages": 1, "buckets": 1, "learning_rate": 5e-3},
-        "small": {"accumulate": 2, "weight_decay": 0.4, "epochs": 70},
-        "large": {
-            "width": 512,
-            "heads": 8,
-            "picture_size": 224,
-            "cnn_stages": 3,
-            "batch_size": 128,
-            "learning_rate": 5e-4,
-            "epochs": 60,
+        "small": from_scratch | {"accumulate": 2, "learning_rate": 5e-3, "row_tokens": 28, "epochs": 50},
+        "large": from_scratch
+        | {"width": 512, "heads": 8, "picture_size": 224, "cnn_stages": 3, "batch_size": 128, "epochs": 160},
+        "frozen": {
+            "width": 192,
+            "optimizer": "adamw",
+            "learning_rate": 1.5e-3,
+            "weight_decay": 0.4,
+            "word_dropout": 0.1,
+            "contrastive": 0.0,
+            "row_tokens": 0,
+            "epochs": 16,
         },
-        "frozen": {"width": 192, "learning_rate": 1.5e-3, "word_dropout": 0.1, "epochs": 16},
+        "cider": {"learning_rate": 5e-4, "weight_decay": 0.0, "word_dropout": 0.0, "row_tokens": 28, "epochs": 10},
     }
     return {name: settings | own.get(name, {}) for name, settings in shared.items()}
 

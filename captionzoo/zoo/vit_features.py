@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import keras
-
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.layers import EncoderBlock, layer_norm
 from captionzoo.zoo.presets import captioner_presets
+from captionzoo.zoo.registry import register
 from captionzoo.zoo.transformer_decoder import TransformerCaptioner, TransformerConfig
 
 
@@ -16,7 +15,7 @@ class VitFeaturesConfig(TransformerConfig):
     encoder_layers: int = 1
 
 
-@keras.saving.register_keras_serializable("captionzoo")
+@register("vit-features")
 class VitFeatures(TransformerCaptioner):
     Config = VitFeaturesConfig
     presets = captioner_presets(
@@ -32,7 +31,7 @@ class VitFeatures(TransformerCaptioner):
         self.memory_norm = layer_norm()
 
     def encode(self, inputs: Batch) -> Tensor:
-        grid = self.grid(inputs["pictures"], inputs["fourier"])
+        grid = self.picture_grid(inputs)
         for block in self.encoder:
             grid = block(grid)
         return self.memory_norm(grid)

@@ -116,3 +116,18 @@ def test_a_fault_in_the_input_reaches_the_loop_as_itself():
         assert [int(next(feed)["index"][0]) for _ in range(2)] == [0, 1]
         with pytest.raises(UserError, match="a picture has gone"):
             next(feed)
+
+
+def test_a_short_row_shows_each_caption_in_turn_and_keeps_all_as_references(tmp_path):
+    captions = ["a red cup", "one blue plate", "two green forks"]
+    data = prepare_pairs(tmp_path, [captions])
+    rows = CaptionRows(data, "train", data.vocabulary, 128)
+    plan = BatchPlan(np.minimum(rows.lengths, 4), 1, 1, seed=0)
+    batches = CaptionBatches(rows, Pixels(data, 32, 16), plan, seed=0, reference_length=6)
+    shown = {data.vocabulary.decode(batches.batch(index)["targets"][0]) for index in range(20)}
+    assert shown == {f"{caption.capitalize()}." for caption in captions}
+    assert set(map(data.vocabulary.decode, batches.batch(0)["references"][0])) == shown
+
+
+def test_a_caption_cut_by_the_end_of_its_row_is_not_taught_to_end():
+    assert pack_texts([[[4, 5], [6, 7, 8], [9]]], 5, max_tokens=9)["targets"].tolist() == [[4, 5, END, 6, 7]]

@@ -4,6 +4,7 @@ import pytest
 
 from captionzoo.errors import UsageError
 from captionzoo.trainers.config import TrainingConfig, typed_settings
+from captionzoo.trainers.muon import Muon
 from captionzoo.trainers.optimizers import RectifiedAdam
 
 
@@ -35,3 +36,25 @@ def test_learning_rate_warms_up_and_decays_within_the_budget():
 def test_a_wrong_setting_is_named(settings, message):
     with pytest.raises(UsageError, match=message):
         typed_settings(settings, [TrainingConfig])
+
+
+@pytest.mark.parametrize("shape", [(12, 40), (40, 12), (3, 3, 4, 12)])
+def test_muon_moves_a_kernel_evenly_along_its_gradients_singular_vectors(shape):
+    gradients = np.random.default_rng(0).normal(size=(2, *shape)).astype("float32") * np.geomspace(1, 20, shape[-1])
+    kernels = [keras.Variable(np.zeros(shape, "float32"), name="kernel") for _ in gradients]
+    Muon(1.0).apply([keras.ops.convert_to_tensor(each, "float32") for each in gradients], kernels)
+    for kernel, gradient in zip(kernels, gradients, strict=True):
+        left, _, right = np.linalg.svd(gradient.reshape(-1, shape[-1]), full_matrices=False)
+        move = -kernel.numpy().reshape(-1, shape[-1])
+        along = left.T @ move @ right.T / (0.2 * max(move.shape) ** 0.5)
+        np.testing.assert_allclose(along, np.diag(np.diag(along)), atol=1e-3)
+        assert np.diag(along) == pytest.approx(1, abs=0.35)
+
+
+def test_muon_leaves_tables_to_adamw():
+    tables = [keras.Variable(np.ones((5, 3), "float32"), name="table") for _ in range(2)]
+    optimizers = [Muon(0.1, weight_decay=0.1), keras.optimizers.AdamW(0.1, weight_decay=0.1)]
+    for gradient in np.random.default_rng(0).normal(size=(3, 5, 3)):
+        for optimizer, table in zip(optimizers, tables, strict=True):
+            optimizer.apply([keras.ops.convert_to_tensor(gradient, "float32")], [table])
+    np.testing.assert_allclose(tables[0].numpy(), tables[1].numpy())

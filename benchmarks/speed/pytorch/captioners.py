@@ -18,16 +18,27 @@ class Captioner(Twin):
         super().__init__(run)
         side = self.config.picture_size // self.config.patch_size >> self.config.cnn_stages
         self.register_buffer("fourier", torch.tensor(fourier_features(side)))
+        self.register_buffer("word_idf", torch.arange(self.config.vocabulary_size).clamp(max=1.0))  # the same work
+        self.contrastive = run.description.options["contrastive"]
+        self.freeze(*(name for name in self.weights if "moving_" in name))
 
-    def hidden(self, batch: Batch) -> Tensor:
+    def hidden(self, batch: Batch, grid: Tensor) -> Tensor:
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.logits(self.hidden(batch), batch)
+        return self.logits(self.hidden(batch, self.grid(batch["pictures"])), batch)
 
     def loss(self, batch: Batch) -> Tensor:
         real = batch["targets"] != 0  # no logits for padding
-        return self.entropy(self.hidden(batch)[real], batch["targets"][real], batch)
+        grid = self.grid(batch["pictures"])
+        loss = self.entropy(self.hidden(batch, grid)[real], batch["targets"][real], batch)
+        return loss + self.contrastive * self.contrast(grid, batch["references"]) if self.contrastive else loss
+
+    def contrast(self, grid: Tensor, references: Tensor) -> Tensor:
+        words = references.flatten(1)
+        texts = (self.look_up("words/table", words) * self.word_idf[words, None]).sum(1)
+        logits = 10 * functional.normalize(grid.mean(1)) @ functional.normalize(texts).T
+        return -(logits.log_softmax(0) + logits.log_softmax(1)).diagonal().mean() / 2
 
     def entropy(self, hidden: Tensor, targets: Tensor, batch: Batch) -> Tensor:
         logits = self.logits(hidden, batch) + batch.get("shortlist_log_weights", 0)
@@ -43,11 +54,16 @@ class Captioner(Twin):
         grid = self.linear("grid/embed", patches / 64 - 2).permute(0, 3, 1, 2)  # channels stay last in memory
         for stage in (f"grid/stages/{number}" for number in range(self.config.cnn_stages)):
             grid = functional.max_pool2d(self.convolve(f"{stage}/widen", grid.relu()), 2)
-            grid = grid + self.convolve(f"{stage}/refine", grid.relu())
+            grid = self.batch_norm(f"{stage}/widen_norm", grid)
+            grid = grid + self.batch_norm(f"{stage}/refine_norm", self.convolve(f"{stage}/refine", grid.relu()))
         return self.norm("grid/norm", grid.flatten(2).transpose(1, 2) + self.linear("grid/place", self.fourier))
 
     def convolve(self, name: str, inputs: Tensor) -> Tensor:
-        return functional.conv2d(inputs, self.weights[f"{name}/kernel"], self.weights[f"{name}/bias"], padding=1)
+        return functional.conv2d(inputs, self.weights[f"{name}/kernel"], padding=1)
+
+    def batch_norm(self, name: str, inputs: Tensor) -> Tensor:
+        parts = (self.weights[f"{name}/{part}"] for part in ("moving_mean", "moving_variance", "gamma", "beta"))
+        return functional.batch_norm(inputs, *parts, training=self.training)
 
     def attend_across(self, name: str, hidden: Tensor, keys_values: Tensor) -> Tensor:
         query = self.linear(f"{name}/query", self.norm(f"{name}/norm", hidden))
@@ -60,13 +76,13 @@ class Captioner(Twin):
 
 
 class Transformer(Captioner):
-    compilable = ("hidden", "entropy")
+    compilable = ("grid", "contrast", "hidden", "entropy")
 
     def encode(self, grid: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def hidden(self, batch: Batch) -> Tensor:
-        memory, visible = self.norm("memory_norm", self.encode(self.grid(batch["pictures"]))), None
+    def hidden(self, batch: Batch, grid: Tensor) -> Tensor:
+        memory, visible = self.norm("memory_norm", self.encode(grid)), None
         if "shortlist" in batch:
             index = torch.arange(batch["tokens"].shape[1])
             distance = index[:, None] - index
@@ -92,7 +108,7 @@ class Transformer(Captioner):
 
 class Perceiver(Transformer):
     def encode(self, grid: Tensor) -> Tensor:
-        latents = self.weights["latents"].expand(len(grid), -1, -1)
+        latents = self.weights["latents"] + grid.unflatten(1, (self.config.latents, -1)).mean(2)
         for block in ["first_block", *["shared_block"] * (self.config.repeats - 1)]:
             keys_values = self.linear(f"{block}/to_picture/key_value", grid)
             latents = self.feed_forward(block, self.attend_across(f"{block}/to_picture", latents, keys_values))
@@ -109,7 +125,7 @@ class VitFeatures(Transformer):
 
 
 class CnnLstm(Captioner):
-    compilable = ("before_lstm", "after_lstm", "entropy")
+    compilable = ("grid", "contrast", "before_lstm", "after_lstm", "entropy")
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -124,8 +140,8 @@ class CnnLstm(Captioner):
         weights["lstm.recurrent_kernel"] = reordered(weights.pop("lstm.cell.recurrent.kernel"))
         weights["lstm.bias"] = torch.tensor([0.0, 1, 0, 0]).repeat_interleave(self.config.units)
 
-    def hidden(self, batch: Batch) -> Tensor:
-        inputs, keys_values = self.before_lstm(batch)
+    def hidden(self, batch: Batch, grid: Tensor) -> Tensor:
+        inputs, keys_values = self.before_lstm(batch, grid)
         if "shortlist" not in batch:
             return self.after_lstm(self.lstm("lstm", inputs), keys_values)
         # The fused kernel cannot restart within a row, so it gets a row for each caption.
@@ -136,8 +152,8 @@ class CnnLstm(Captioner):
         states = self.lstm("lstm", apart.index_put((captions, places), inputs[real]))[captions, places]
         return self.after_lstm(states.new_zeros(*real.shape, self.config.units).index_put((real,), states), keys_values)
 
-    def before_lstm(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        grid, words = self.grid(batch["pictures"]), self.norm("word_norm", self.look_up("words/table", batch["tokens"]))
+    def before_lstm(self, batch: Batch, grid: Tensor) -> tuple[Tensor, Tensor]:
+        words = self.norm("word_norm", self.look_up("words/table", batch["tokens"]))
         inputs = torch.cat([words, grid.mean(1, keepdim=True).expand_as(words)], -1)
         return inputs, self.linear("attention/key_value", grid)
 

@@ -12,6 +12,7 @@ from benchmarks.speed.handover import LEARNING_RATE, Sample
 from benchmarks.speed.pytorch.captioners import CnnLstm, Perceiver, VitFeatures
 from benchmarks.speed.pytorch.classifiers import CLASSIFIERS
 from benchmarks.speed.pytorch.gru import GruAttention
+from benchmarks.speed.pytorch.muon import Muon
 from benchmarks.speed.pytorch.twin import Batch, Twin, as_tensors
 from captionzoo.checkpoints.run_folder import Run
 
@@ -34,8 +35,9 @@ def training(folder: Path, sample_name: str, precision: str, compiled: bool, dev
         torch.set_float32_matmul_precision("high")
         torch.backends.cudnn.benchmark = True
     twin.for_training(precision, compiled)
-    settings, learned = Run(folder).description.training, [each for each in twin.parameters() if each.requires_grad]
-    optimizer = torch.optim.AdamW(learned, LEARNING_RATE, weight_decay=settings["weight_decay"], fused=True)
+    settings = Run(folder).description.training
+    learned = [each for each in twin.parameters() if each.requires_grad]
+    optimizers = _optimizers(twin, settings["optimizer"], settings["weight_decay"], precision)
 
     def work() -> int:
         for batches in steps:
@@ -44,13 +46,21 @@ def training(folder: Path, sample_name: str, precision: str, compiled: bool, dev
                     loss = twin.loss(batch)
                 loss.backward()
             torch.nn.utils.clip_grad_norm_(learned, settings["clip_norm"], error_if_nonfinite=not on_gpu, foreach=True)
-            optimizer.step()
-            optimizer.zero_grad()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
         if on_gpu:
             torch.cuda.synchronize()
         return examples
 
     return Entry(work, warm_up_calls=1)
+
+
+def _optimizers(twin: Twin, name: str, weight_decay: float, precision: str) -> list[torch.optim.Optimizer]:
+    learned = {name: each for name, each in twin.named_parameters() if each.requires_grad}
+    kernels = [learned.pop(each) for each in list(learned) if name == "muon" and each.endswith("kernel")]
+    adamw = torch.optim.AdamW(learned.values(), LEARNING_RATE, weight_decay=weight_decay, fused=True)
+    return [adamw, Muon(kernels, LEARNING_RATE, weight_decay, getattr(torch, precision))] if kernels else [adamw]
 
 
 def flops_an_example(folder: Path, sample_name: str) -> float:

@@ -13,10 +13,11 @@ from captionzoo.data_pipeline.batching.shortlist import shortlist_targets
 from captionzoo.data_pipeline.features import FeatureStore
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import PreparedData
-from captionzoo.data_pipeline.vocabulary import Vocabulary
+from captionzoo.data_pipeline.vocabulary import END, PAD, Vocabulary
 
 ROW_PERCENTILE = 98  # a picture with more text than this takes several rows, instead of lengthening everyone's
 MAX_ROW_LENGTH = 256
+MAX_REFERENCES = 8
 
 # English, then German, Dutch, French, Spanish, Portuguese, Italian, Russian, Chinese and Japanese.
 _NAMES_A_SIDE = re.compile(
@@ -133,6 +134,8 @@ class CaptionRows:
         self.lengths = np.diff(places_before[self.offsets])
         owners = np.searchsorted(split.caption_offsets, self.offsets[:-1], side="right") - 1
         self.pictures = split.pictures[owners]
+        self.reference_bounds = np.stack([split.caption_offsets[owners], split.caption_offsets[owners + 1]], axis=1)
+        self._reference_count = min(np.diff(split.caption_offsets).max(initial=0), MAX_REFERENCES)
         self.may_mirror = np.array([not _NAMES_A_SIDE.search(" ".join(texts)) for texts in references])[owners]
 
     def captions(self, row: int) -> list[list[int]]:
@@ -141,6 +144,17 @@ class CaptionRows:
             return []
         bounds = self._token_offsets[self.offsets[row] : self.offsets[row + 1] + 1]
         return [self._tokens[start:end].tolist() for start, end in itertools.pairwise(bounds)]
+
+    def references(self, rows: np.ndarray, length: int) -> np.ndarray:
+        """[rows, texts, length]: the captions of each row's picture, also those in its other rows, with their ends."""
+        references = np.full((len(rows), self._reference_count, length), PAD, "int32")
+        for texts, row in zip(references, rows, strict=True):
+            captions = () if row == NO_ROW else range(*self.reference_bounds[row])
+            for text, caption in zip(texts, captions, strict=False):
+                start, end = self._token_offsets[caption : caption + 2]
+                tokens = [*self._tokens[start:end].tolist(), END][:length]
+                text[: len(tokens)] = tokens
+        return references
 
 
 def _row_offsets(caption_offsets: np.ndarray, places_before: np.ndarray) -> np.ndarray:
@@ -157,7 +171,10 @@ def _row_offsets(caption_offsets: np.ndarray, places_before: np.ndarray) -> np.n
 
 @dataclass(frozen=True)
 class CaptionBatches:
-    """With a `seed`, pictures and words are varied for training."""
+    """With a `seed`, pictures and words are varied for training.
+
+    Where the plan's length is too short for a row, its captions are shuffled and what does not fit is left out.
+    """
 
     rows: CaptionRows
     source: PictureSource
@@ -165,6 +182,8 @@ class CaptionBatches:
     seed: int | None = None
     word_dropout: float = 0.0
     sampled_softmax: bool = False
+    mixup: float = 0.0
+    reference_length: int = 0  # if above 0, a batch has each picture's `references`, and `seeds` to sample with
 
     @property
     def batches_per_epoch(self) -> int:
@@ -172,11 +191,24 @@ class CaptionBatches:
 
     def batch(self, index: int) -> dict[str, np.ndarray]:
         rows, length = self.plan.at(index)
-        text = pack_texts([self.rows.captions(row) for row in rows], length, self.rows.max_tokens)
+        captions = [self.rows.captions(row) for row in rows]
         if self.seed is None:
+            text = pack_texts(captions, length, self.rows.max_tokens)
             return text | {"pictures": self.source.plain(self.rows.pictures[rows])}
         rng = np.random.default_rng([self.seed, index, 1])
+        for row, texts in zip(rows, captions, strict=True):
+            if texts and self.rows.lengths[row] > length:
+                rng.shuffle(texts)
+        text = pack_texts(captions, length, self.rows.max_tokens)
         if self.sampled_softmax:
             text |= shortlist_targets(text["targets"], self.rows.vocabulary_size, rng)
-        pictures = self.source.varied(self.rows.pictures[rows], self.rows.may_mirror[rows], rng)
-        return text | pictures | {"tokens": drop_words(text["tokens"], self.word_dropout, rng)}
+        # Batch norm sees the rows that only fill a batch, so they show different pictures.
+        shown = np.where(rows == NO_ROW, (index + np.arange(len(rows))) % len(self.rows.pictures), rows)
+        pictures = self.source.varied(self.rows.pictures[shown], self.rows.may_mirror[shown], rng)
+        batch = text | pictures | {"tokens": drop_words(text["tokens"], self.word_dropout, rng)}
+        if self.mixup:
+            batch["picture_shares"] = rng.beta(self.mixup + 1, self.mixup, len(rows)).astype("float32")
+        if self.reference_length:
+            batch["references"] = self.rows.references(rows, self.reference_length)
+            batch["seeds"] = rng.integers(2**31, size=len(rows), dtype="int32")
+        return batch

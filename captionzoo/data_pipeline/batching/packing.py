@@ -58,13 +58,13 @@ class BatchPlan:
 def pack_texts(rows: Sequence[Iterable[Sequence[int]]], length: int, max_tokens: int) -> dict[str, np.ndarray]:
     """Lays each row's texts end to end, as `tokens`, `positions` and next-token `targets` [rows, length].
 
-    A text takes one place more than its tokens. One cut at `max_tokens` is not taught to end there.
+    A text takes one place more than its tokens. One cut at `max_tokens` or the row's end is not taught to end there.
     """
     tokens, positions, targets = np.full((3, len(rows), length), PAD, "int32")
     for row, texts in enumerate(rows):
         start = 0
         for text in texts:
-            whole = [START, *text[: max_tokens + 1], END][: max_tokens + 2]
+            whole = [START, *text[: max_tokens + 1], END][: min(max_tokens + 1, length - start) + 1]
             end = start + len(whole) - 1
             tokens[row, start:end], targets[row, start:end] = whole[:-1], whole[1:]
             positions[row, start:end] = range(end - start)
