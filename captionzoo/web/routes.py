@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from captionzoo.captions.outputs import encode_csv
 from captionzoo.data_pipeline.pictures import PICTURE_SUFFIXES, load_reduced
 from captionzoo.errors import UserError
+from captionzoo.inference.captioner import Candidate, check_question
 from captionzoo.memes import maker as meme_maker
 from captionzoo.memes.forms import EMOTIONS
 from captionzoo.memes.rendering import STILL_SIDES, encode
@@ -46,7 +47,6 @@ async def _studio(request: Request) -> Studio:
 
 
 TheStudio = Annotated[Studio, Depends(_studio)]
-RunName = Annotated[str | None, Query(description="A name from /api/settings; by default the first.")]
 Ticket = Annotated[
     str | None, Header(alias="X-Ticket", max_length=100, description="Any name, to find the request in /api/status by.")
 ]
@@ -62,7 +62,7 @@ async def settings(studio: TheStudio) -> dict[str, Any]:
     platforms = sorted(PLATFORMS, key=lambda key: key != brand.platform)
     return {
         "runs": list(studio.runs),
-        "instructed_runs": [],
+        "prompted_runs": [name for name, served in studio.runs.items() if served.takes_prompt],
         "voices": voices,
         "platforms": [{"key": key, "name": PLATFORMS[key].name} for key in platforms],
         "standing_tags": [tag for kind in STANDING_KINDS for tag in _standing_tags(studio, kind).values()],
@@ -93,9 +93,11 @@ async def preview(
 
 
 @with_picture("/caption", response_model=schemas.Captions)
-async def caption(request: Request, studio: TheStudio, run: RunName = None) -> dict[str, Any]:
+async def caption(
+    request: Request, studio: TheStudio, asked: Annotated[schemas.CaptionQuery, Query()]
+) -> dict[str, Any]:
     """Captions for the picture file that is the request's body, best first."""
-    _, _, candidates = await _caption_body(request, studio, run)
+    _, _, candidates = await _caption_body(request, studio, asked)
     return {
         "caption": candidates[0].text,
         "candidates": [{"caption": each.text, "score": each.score} for each in candidates],
@@ -112,20 +114,17 @@ def caption_file(asked: schemas.CaptionFileRequest) -> Response:
 
 @with_picture("/looks", response_model=schemas.Looks)
 async def looks(
-    request: Request,
-    studio: TheStudio,
-    run: RunName = None,
-    candidate: Annotated[int, Query(ge=0)] = 0,
-    ticket: Ticket = None,
+    request: Request, studio: TheStudio, asked: Annotated[schemas.LooksQuery, Query()], ticket: Ticket = None
 ) -> dict[str, Any]:
     """For each word of a candidate from /api/caption, the parts of the picture that made it more likely."""
-    served, picture, candidates = await _caption_body(request, studio, run)
-    if candidate >= len(candidates):
+    served, picture, candidates = await _caption_body(request, studio, asked)
+    if asked.candidate >= len(candidates):
         raise UserError(f"This picture has candidates 0 to {len(candidates) - 1}.")
-    lights = await studio.lanes.looks.run(served.word_lights, picture, candidates[candidate], ticket=ticket)
+    candidate = candidates[asked.candidate]
+    lights = await studio.lanes.looks.run(served.word_lights, picture, candidate, ticket=ticket)
     weights = [(bool(stems(word)), light.std()) for word, light in lights]
     return {
-        "caption": candidates[candidate].text,
+        "caption": candidate.text,
         "words": [{"word": word, "light": light.astype(float).round(3).tolist()} for word, light in lights],
         "key_word": max(range(len(weights)), key=weights.__getitem__, default=0),
     }
@@ -212,13 +211,17 @@ async def template_picture(name: str, studio: TheStudio) -> Response:
     return Response(uploads.jpeg(small), media_type="image/jpeg")
 
 
-async def _caption_body(request: Request, studio: Studio, run: str | None) -> tuple[ServedRun, Any, list[Any]]:
-    served = studio.find_run(run)
+async def _caption_body(
+    request: Request, studio: Studio, asked: schemas.CaptionQuery
+) -> tuple[ServedRun, Any, list[Candidate]]:
+    served = studio.find_run(asked.run)
+    check_question(asked.detail, asked.prompt, served.takes_prompt)
     upload = await uploads.from_body(request)
     lane = await uploads.lane_for(upload, studio.lanes)
     captioner = served.captioner.loaded or await served.loading.run(served.captioner)
     picture = await lane.run(captioner.load_picture, upload)
-    return served, picture, await asyncio.wrap_future(served.batcher.submit(picture))
+    options = asked.model_dump(exclude={"run", "candidate"})
+    return served, picture, await asyncio.wrap_future(served.batcher.submit(picture, **options))
 
 
 async def _reduced_jpeg(studio: Studio, upload: bytes, side: int) -> bytes:

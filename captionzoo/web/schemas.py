@@ -26,6 +26,22 @@ class Refusal(BaseModel):
     detail: str
 
 
+class CaptionQuery(BaseModel):
+    """Which captioner is asked, and how."""
+
+    run: str | None = Field(None, description="A name from /api/settings; by default the first.")
+    detail: Name = Field("short", description='"short" or "long".')
+    prompt: Text | None = Field(None, description="Your own question, in place of the detail.")
+    prefix: Name = ""
+    suffix: Name = ""
+
+
+class LooksQuery(CaptionQuery):
+    """A query to /api/caption, and one of the candidates that it gives."""
+
+    candidate: int = Field(0, ge=0)
+
+
 class ScoredCaption(BaseModel):
     """A caption and the model's score for it; higher is better."""
 
@@ -212,7 +228,7 @@ class Settings(BaseModel):
     """The first run, voice and platform are the page's defaults."""
 
     runs: list[str]
-    instructed_runs: list[str] = Field(description="The runs that take `detail` and `prompt`.")
+    prompted_runs: list[str] = Field(description="The runs that take `detail` and `prompt`.")
     voices: list[Voice]
     platforms: list[PlatformName]
     standing_tags: list[str] = Field(description="What the brand's profile adds to every post.")

@@ -5,13 +5,15 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from captionzoo.captions.looks import word_lights
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.downloads import needs_download
 from captionzoo.errors import UserError, unknown_name
+from captionzoo.inference.captioner import DEFAULT_RUN, Candidate, Captioner, takes_prompt
 from captionzoo.interruption import cancelled_by
 from captionzoo.memes.maker import Candidate as MemeCandidate
 from captionzoo.memes.maker import MemeMaker
@@ -24,15 +26,13 @@ from captionzoo.posts.voices import NOTICE
 from captionzoo.web.lanes import Batcher, Lane, Lanes
 from captionzoo.web.progress import Progress
 
-if TYPE_CHECKING:
-    from captionzoo.inference.captioner import Candidate, Captioner
-
 log = logging.getLogger(__name__)
 
 Loaded = TypeVar("Loaded")
 
 BUNDLED = "bundled"
 CAPTION_BATCH = 8
+PROMPTED_BATCH = 4  # SmolVLM gains little from more, and a batch cannot be cancelled
 SAMPLE_SENTENCE = "The bus is late again"
 
 
@@ -67,26 +67,24 @@ class ServedRun:
     def __init__(self, run: Run, progress: Progress) -> None:
         self.run = run
         self.captioner = Model(progress, "caption", "the captioner", self._load)
+        self.takes_prompt = takes_prompt(run)
         self.loading = Lane()
-        self.batcher: Batcher[Any, list[Candidate]] = Batcher(self._search, CAPTION_BATCH)
+        size = PROMPTED_BATCH if self.takes_prompt else CAPTION_BATCH
+        self.batcher: Batcher[Any, list[Candidate]] = Batcher(self._search, size)
 
     def caption(self, pixels: np.ndarray) -> str:
         """The best caption, for a post to be written from."""
         return self.captioner().caption(pixels)
 
-    def word_lights(self, picture: Any, candidate: "Candidate") -> list[tuple[str, np.ndarray]]:
+    def word_lights(self, picture: Any, candidate: Candidate) -> list[tuple[str, np.ndarray]]:
         """Each word of a candidate, with the parts of the picture that made it more likely."""
-        from captionzoo.captions.looks import word_lights
-
         return word_lights(self.captioner(), picture, candidate)
 
-    def _search(self, pictures: list[Any], **options: Any) -> "list[list[Candidate]]":
+    def _search(self, pictures: list[Any], **options: Any) -> list[list[Candidate]]:
         captioner = self.captioner()
         return captioner.search(captioner.model_inputs(pictures), **options)
 
-    def _load(self) -> "Captioner":
-        from captionzoo.inference.captioner import Captioner
-
+    def _load(self) -> Captioner:
         captioner = Captioner.load(self.run.folder)
         captioner.prepare()
         return captioner
@@ -110,10 +108,10 @@ class Studio:
         self.post_model_name = _model_name(self.posts.model or self.posts.run)
         self.meme_model_name = _model_name(self.memes.model or self.memes.run)
         self.runs: dict[str, ServedRun] = {}
-        folders = list(dict.fromkeys([*runs, BUNDLED]))
+        folders = list(dict.fromkeys([*runs, DEFAULT_RUN, BUNDLED]))
         for folder in folders:
-            run = Run.find(None if folder == BUNDLED else folder, "caption")
-            name = BUNDLED if folder == BUNDLED else run.name
+            run = Run.find(folder, "caption")
+            name = str(folder) if folder in (DEFAULT_RUN, BUNDLED) else run.name
             while name in self.runs:
                 name = f"{name} ({len(self.runs) + 1})"
             self.runs[name] = ServedRun(run, self.progress)
@@ -123,8 +121,9 @@ class Studio:
         self.classifier = model("meme", "the mood classifier", lambda: self.memes.classifier.classify(SAMPLE_SENTENCE))
         self.meme_writer = model("meme", "the meme writer", lambda: self.memes.captioner.captions(SAMPLE_SENTENCE))
         self.describer: Model = model("post", "the model that reads photos", lambda: self.posts.describer)
+        has_describer = "describer" in vars(self.posts)
         for folder, served in zip(folders, self.runs.values(), strict=True):
-            if str(folder) == self.posts.describer_name:  # one copy serves both jobs
+            if not has_describer and str(folder) == (self.posts.describer_name or DEFAULT_RUN):  # one copy serves both
                 self.describer = served.captioner
                 self.posts.describer = served.caption
         self.post_writer = model("post", "the writer", lambda: self.posts.writer)

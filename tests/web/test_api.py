@@ -127,8 +127,10 @@ def test_a_failing_endpoint_is_not_blamed_on_the_request(client, endpoint, monke
 def test_runs_of_one_name_are_told_apart_and_a_describer_shares_its_runs_model(scenes_run, tmp_path):
     namesake = str(shutil.copytree(scenes_run, tmp_path / scenes_run.name))
     studio = Studio([scenes_run, namesake], posts=PostMaker(describer=namesake))
-    assert list(studio.runs) == ["perceiver", "perceiver (2)", "bundled"]
+    assert list(studio.runs) == ["perceiver", "perceiver (2)", "bundled-smolvlm", "bundled"]
     assert studio.posts.describer.__self__ is studio.runs["perceiver (2)"]
+    plain = Studio()
+    assert plain.posts.describer.__self__ is plain.find_run(None) is plain.runs["bundled-smolvlm"]
 
 
 def test_a_model_loads_once_and_is_tried_again_after_a_failure():
@@ -171,6 +173,8 @@ def test_the_status_tells_of_a_conversion(scenes_run, tmp_path, monkeypatch):
         ("caption", png((9000, 9000)), 413, "65 megapixels"),
         ("preview", png((15000, 15000)), 413, "65 megapixels"),
         ("caption?run=../perceiver", png((9, 9)), 400, 'Did you mean "perceiver"'),
+        ("caption?detail=long", png((9, 9)), 400, "one kind of caption"),
+        ("caption?detail=lnog", png((9, 9)), 400, 'Did you mean "long"'),
         ("looks?candidate=3", png((9, 9)), 400, "candidates 0 to"),
         ("post", BRIEF | {"picture": base64.b64encode(png((9000, 9000))).decode()}, 413, "65 megapixels"),
         ("post", BRIEF | {"picture": "photo.jpg"}, 400, "not a picture"),
@@ -197,6 +201,14 @@ def test_bad_input_is_refused_with_its_cause(client, path, body, status, message
     answer = client.post(f"/api/{path}", content=content, headers={"Content-Type": "application/json"})
     assert (answer.status_code, message in answer.json()["detail"]) == (status, True), answer.text
     assert len(answer.content) < 1000
+
+
+def test_a_caption_takes_a_prefix_and_a_suffix(client, photo):
+    plain, wrapped = (
+        client.post(f"/api/caption{query}", content=photo.read_bytes()).json()["caption"]
+        for query in ("", "?prefix=ohwx,&suffix=film")
+    )
+    assert wrapped == f"ohwx, {plain} film"
 
 
 def test_a_preview_is_upright_and_small_and_has_no_metadata(client):

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from copy import copy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx2
@@ -21,7 +22,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.data_pipeline.readers import read_records
-from captionzoo.inference.captioner import Captioner
+from captionzoo.inference.captioner import Candidate, Captioner
 from captionzoo.posts.profile import Profile
 from captionzoo.pretrained.hub import find_model
 from captionzoo.web.limits import QUEUES
@@ -211,6 +212,28 @@ def test_picks_and_edits_outlast_a_reload_back_another_model_and_a_restart(
     expect(page.locator("main script, main img[src=x]")).to_have_count(0)
     button(edited, "Undo edit").click()
     expect(caption_of(edited)).to_have_value(texts[0][0])
+
+
+@both_widths
+def test_detail_and_prompt_are_offered_only_for_a_model_that_takes_them(page, server, photo, monkeypatch):
+    def search(inputs, detail, prompt, **_):
+        return [[Candidate(f"Asked: {prompt or detail}", 0.0, ())]]
+
+    echo = SimpleNamespace(prepare=lambda: None, load_picture=len, model_inputs=list, search=search)
+    monkeypatch.setattr(Captioner, "load", lambda *_: echo)
+    server.start(Studio())
+    screen = visit(page, "caption")
+    screen.get_by_label("Choose photos").set_input_files(photo)
+    expect(caption_of(screen)).to_have_value("Asked: short")
+    screen.locator("[name=detail]").select_option("long")
+    expect(caption_of(screen)).to_have_value("Asked: long")
+    expect(screen.locator(".source")).to_have_text("From bundled-smolvlm, long")
+    screen.get_by_text("Prefix and more").click()
+    screen.get_by_label("Your own prompt").press_sequentially("Who & why?\n")
+    expect(caption_of(screen)).to_have_value("Asked: Who & why?")
+    screen.get_by_label("Model").select_option("bundled")
+    expect(screen.locator("[name=detail]")).to_be_hidden()
+    expect(caption_of(screen)).to_have_value("Asked: short")
 
 
 @pytest.mark.parametrize(("width", "count"), [("phone", 5), pytest.param("desktop", 500, marks=pytest.mark.slow)])

@@ -22,7 +22,7 @@ export async function startCaption(section) {
     queue: new Queue(2, showSummary),
     source() {
       const run = fields.run.value;
-      if (!settings.instructed_runs.includes(run)) return { run };
+      if (!settings.prompted_runs.includes(run)) return { run };
       const prompt = fields.prompt.value.trim();
       return prompt ? { run, prompt } : { run, detail: fields.detail.value };
     },
@@ -42,8 +42,8 @@ export async function startCaption(section) {
   }
 
   function showOptions() {
-    const isInstructed = settings.instructed_runs.includes(fields.run.value);
-    for (const field of [fields.detail, fields.prompt]) field.parentElement.hidden = !isInstructed;
+    const takesPrompt = settings.prompted_runs.includes(fields.run.value);
+    for (const field of [fields.detail, fields.prompt]) field.parentElement.hidden = !takesPrompt;
     fields.detail.disabled = Boolean(fields.prompt.value.trim());
   }
 
