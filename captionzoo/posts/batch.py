@@ -41,6 +41,8 @@ LISTS = ("hashtags", "mentions", "urls", "entities")
 
 @dataclass(frozen=True)
 class Result:
+    """A row's posts, or why it has none."""
+
     id: Any  # the row's own, or else its number
     place: str
     posts: tuple[Post, ...] = ()
@@ -66,7 +68,8 @@ def write_batch(
     for name, check in (("voice", find_voice), ("platform", platform_key)):
         if shared.get(name):
             check(shared[name])
-    briefs, out = Path(briefs), Path(out) if out else None
+    briefs = Path(briefs)
+    out = Path(out) if out else None
     wanted = Column(NAMES["about"] + NAMES["picture"], chosen=text_column)
     table = Sheet(briefs, wanted, encoding, sheet, others=["date", "time", *chain(*NAMES.values())])
     batch = _Batch(table, _positions(table, text_column), maker or PostMaker(), n, seed, shared)

@@ -32,6 +32,8 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Brief:
+    """What a post must say, in which voice and for which platform."""
+
     about: str = ""  # the user's line; its facts must be kept
     scene: str = ""  # the picture's description; its facts may be used
     voice: str = ""  # a key of VOICES, or "" for a brand with only traits of its own
@@ -83,10 +85,12 @@ class Brief:
         return Reading(found, prose, entities)
 
     def missing_tags(self, text: str) -> list[str]:
+        """The required ones that the text lacks."""
         present = {tag.key for tag in self.read(text).tags}
         return [tag for tag in self.tags if tag_key(tag) not in present]
 
     def missing_entities(self, text: str) -> list[str]:
+        """Those that do not stand in the text word for word."""
         present = {text[start:end] for start, end in self.read(text).entities}
         return [name for name in self.entities if name not in present]
 

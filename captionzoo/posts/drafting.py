@@ -39,6 +39,7 @@ def read_past_posts(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> list[str]:
+    """The texts of one account."""
     texts = ("caption", "text", "post", "tweet", "tweet text", "full text", "post text", "message", "content")
     columns = {
         "text": Column(texts, "--text-column", text_column, last_resorts=("description", "title")),

@@ -15,10 +15,12 @@ FORMAT = "captionzoo-batch-1"  # part of every key, so another version's entries
 
 
 def digest(*parts: Any) -> str:
+    """A key for anything that JSON can hold."""
     return hashlib.sha256(json.dumps([FORMAT, *parts], sort_keys=True, default=str).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
+    """A key for a file's bytes."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -27,7 +29,9 @@ class Journal:
     """`job` stands for the input and the options. A file that this same job wrote, still unedited, may be replaced."""
 
     def __init__(self, out: Path, job: str, overwrite: bool) -> None:
-        self.out, self.job, self.overwrite = out, job, overwrite
+        self.out = out
+        self.job = job
+        self.overwrite = overwrite
         self.path = out.with_name(f".{out.name}.progress")
         self.entries: dict[str, Any] = {}
         for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
@@ -36,6 +40,7 @@ class Journal:
         self._check_output()
 
     def add(self, key: str, entry: Any) -> None:
+        """Returns once the entry is on disk."""
         self.entries[key] = entry
         with explaining_full_disk(self.out), self.path.open("a", encoding="ascii") as stream:
             stream.write("\n" + json.dumps({key: entry}))
@@ -43,6 +48,7 @@ class Journal:
             os.fsync(stream.fileno())
 
     def publish(self, write: Callable[[Path], None]) -> None:
+        """Replaces the output with what `write` puts in a scratch file."""
         with replacing(self.out) as scratch:
             write(scratch)
             self._check_output()
@@ -58,6 +64,7 @@ class Journal:
 
 @contextmanager
 def open_journal(out: Path, job: str, overwrite: bool) -> Iterator[Journal]:
+    """Refuses an output that another process is writing."""
     if out.is_dir():
         raise UserError(f"{out} is a folder. Name a file as --out.")
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -36,6 +36,8 @@ COUNTERS: dict[str, Callable[[str], int]] = {
 
 @dataclass(frozen=True)
 class Platform:
+    """Where a post goes, with the limits there."""
+
     name: str
     limit: int
     unit: str = "characters"  # a key of COUNTERS
@@ -47,9 +49,11 @@ class Platform:
     usual_handle: str = ".+"  # a pattern; any other handle gets a warning
 
     def length(self, text: str) -> int:
+        """In the platform's own unit."""
         return COUNTERS[self.unit](text)
 
     def fits(self, text: str) -> bool:
+        """Whether the text is within the limit."""
         return self.length(text) <= self.limit
 
 
@@ -67,6 +71,7 @@ DEFAULT_PLATFORM = "instagram"
 
 
 def platform_key(name: str) -> str:
+    """The key in PLATFORMS for a name as people type it."""
     key = regex.sub(r"\s", "", name.lower())
     key = {"twitter": "x"}.get(key, key)
     if key not in PLATFORMS:

@@ -13,7 +13,8 @@ from captionzoo.errors import UserError, unknown_name
 from captionzoo.posts.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, platform_key
 from captionzoo.posts.voices import VOICES, find_voice
 
-FORMAT, VERSION = "captionzoo-brand", 1
+FORMAT = "captionzoo-brand"
+VERSION = 1
 MAX_BYTES = 100_000
 EMOJI_ALLOWED = {"none": 0, "few": 2, "any": None}  # in one post
 LIMITS = ("limit", "max_hashtags", "max_mentions", "max_links")
@@ -25,6 +26,8 @@ def _key(default: Any, meaning: str) -> Any:
 
 @dataclass(frozen=True)
 class Profile:
+    """What all of a brand's posts share."""
+
     voice: str = _key("", f"One of: {', '.join(VOICES)}.")
     traits: tuple[str, ...] = _key((), 'Your own words for the voice, such as ["dry", "curious"], in place of its own.')
     platform: str = _key("", f"One of: {', '.join(PLATFORMS)}.")
@@ -41,6 +44,7 @@ class Profile:
     )
 
     def find_platform(self, name: str | None) -> Platform:
+        """The one named, or else the profile's, with the profile's limits."""
         key = platform_key(name or self.platform or DEFAULT_PLATFORM)
         limits: Mapping[str, Any] = self.limits.get(key, {})
         return replace(PLATFORMS[key], **limits)
@@ -57,10 +61,12 @@ class Profile:
 
 
 def find_profile(brand: str | Path | Profile | None) -> Profile:
+    """From a path or a profile; without either, an empty one."""
     return brand if isinstance(brand, Profile) else load_profile(brand) if brand else Profile()
 
 
 def load_profile(path: str | Path) -> Profile:
+    """Names the file and the key of any mistake."""
     path = Path(path)
     if not path.is_file():
         raise UserError(f"There is no brand profile {path}. `captionzoo brand --out {path.name}` makes one.")

@@ -60,6 +60,7 @@ def instructed_messages(brief: Brief, examples: int, selective: bool) -> list[Me
 
 
 def hide_links(text: str, brief: Brief) -> str:
+    """Puts the placeholder for each."""
     return replace_spans(text, [(tag.start, tag.end, PLACEHOLDER) for tag in brief.read(text).tags if tag.kind == LINK])
 
 

@@ -18,7 +18,12 @@ WORDS_FILE = Path(__file__).with_name("voice_words.json")
 SMOOTHING = 0.5
 MIN_COUNT = 4
 # What each part of a score is worth. The writer's own order says how fluent a draft is.
-VOICE, RELEVANCE, LIKENESS, FLUENCY, REPETITION, INVENTION = 1.0, 2.0, 1.0, 1.0, 0.6, 0.7
+VOICE = 1.0
+RELEVANCE = 2.0
+LIKENESS = 1.0
+FLUENCY = 1.0
+REPETITION = 0.6
+INVENTION = 0.7
 REUSE = 3.0
 FAMILIAR = 8  # uses in the corpus at which a word that the brief lacks is half as likely to be an invention
 
@@ -57,6 +62,7 @@ def voice_sentences(post: str, brief: Brief) -> set[str]:
 
 
 def guess_voice(posts: Sequence[str]) -> str:
+    """The personality that the posts' words are nearest to."""
     votes = [voice_chances(_marks(Brief().read(post).prose)) for post in posts]
     return max((voice for voice in VOICES if voice != NOTICE), key=lambda voice: sum(vote[voice] for vote in votes))
 

@@ -16,10 +16,12 @@ from captionzoo.inference.language_model import PROMPT_LENGTHS, open_run
 from captionzoo.zoo.contracts import Tensor
 
 SEARCH: dict[str, Any] = {"max_length": 160, "no_repeat": 8}
-MAX_CHARACTERS, MAX_TOKENS = 10_000, PROMPT_LENGTHS[-1]
+MAX_CHARACTERS = 10_000
+MAX_TOKENS = PROMPT_LENGTHS[-1]
 
 
 def serving(run: Run, **search: Any) -> Serving:
+    """The graph and its weights. `search` overrides the options of SEARCH."""
     if "seed" in search or search.get("method", "beam") != "beam":
         raise UsageError("An exported writer draws nothing at random. Leave out the options for sampling.")
     options = SearchOptions(**SEARCH | search)
@@ -48,7 +50,8 @@ def serving(run: Run, **search: Any) -> Serving:
     @tf.function(input_signature=[STRINGS], autograph=False)
     def serve(briefs: Tensor) -> dict[str, Tensor]:
         """A draft that has not `ended` was cut off at `max_length`."""
-        numbered, each = (tf.range(tf.size(briefs)), briefs), tf.TensorSpec([MAX_TOKENS], tf.int32)
+        numbered = (tf.range(tf.size(briefs)), briefs)
+        each = tf.TensorSpec([MAX_TOKENS], tf.int32)
         tokens, scores = with_any_batch_size(search_batch, tf.map_fn(padded_prompt, numbered, fn_output_signature=each))
         drafts = tf.map_fn(tokenizer.decode, tokens[:, 0], fn_output_signature=tf.TensorSpec([], tf.string))
         ended = tf.math.count_nonzero(tokens[:, 0], 1) < options.max_length

@@ -36,7 +36,8 @@ _PATH = rf"/(?:(?:{_IN_PATH}|{_BRACKETED})*(?:[\d{_LATIN}\p{{Cyrillic}}=_#/+-]|{
 _QUERY = r"\?[A-Za-z0-9!?*'@();:&=+$/%#\[\]_.,~|-]*[A-Za-z0-9_&=#/-]"
 _AFTER_HOST = regex.compile(rf"(?::\d+)?(?:{_PATH})?(?:{_QUERY})?")
 _SHORT_LINK = regex.compile(rf"(?i)https?://t\.co/(?P<slug>[a-z0-9]+)(?:{_QUERY})?")
-_LONGEST_SLUG, _LONGEST_LINK = 40, 4096
+_LONGEST_SLUG = 40
+_LONGEST_LINK = 4096
 
 # People mean all of this as the link, also where X would stop at a character of another script.
 _IN_TYPED_LINK = r"""[^\s<>"“”…()\p{Extended_Pictographic}]"""
@@ -44,6 +45,8 @@ TYPED_LINK = regex.compile(rf"(?i)https?://(?:{_IN_TYPED_LINK}|\({_IN_TYPED_LINK
 
 
 class Tag(NamedTuple):
+    """A hashtag, handle or link, and where it stands."""
+
     start: int
     end: int
     kind: str
@@ -51,6 +54,7 @@ class Tag(NamedTuple):
 
     @property
     def key(self) -> str:
+        """The same for every spelling of one tag."""
         return tag_key(self.text)
 
 
@@ -71,6 +75,7 @@ def closed_up(words: str) -> str:
 
 
 def hashtags(text: str) -> list[str]:
+    """Outside links, in order."""
     return [tag.text for tag in _apart(find_links(text), _hashtags(text)) if tag.kind == HASHTAG]
 
 
@@ -80,6 +85,7 @@ def mentions(text: str, marks: str = ".") -> list[str]:
 
 
 def urls(text: str) -> list[str]:
+    """What X turns into links, in order."""
     return [link.text for link in find_links(text)]
 
 
@@ -135,6 +141,7 @@ def _hashtags(text: str) -> Iterator[Tag]:
 
 
 def handle_pattern(marks: str) -> str:
+    """`marks` may stand inside a handle."""
     inner = rf"(?:[{regex.escape(marks)}][A-Za-z0-9_]++)*+" if marks else ""
     return rf"[@＠][A-Za-z0-9_]++{inner}"
 

@@ -61,7 +61,8 @@ def plain(text: str) -> str:
     """Without HTML, control characters, mojibake or odd spaces. Links keep their bytes; the rest is in NFC."""
     before = None
     while text != before:  # what one step removes can complete a match for another
-        before, text = text, ftfy.fix_text(text, _REPAIRS)
+        before = text
+        text = ftfy.fix_text(text, _REPAIRS)
         for pattern, replacement in _MARKUP:
             text = pattern.sub(replacement, text)
         text = _LINK_OR_WORD.sub(lambda found: unicodedata.normalize("NFC", found["word"] or "") or found[0], text)
@@ -69,6 +70,7 @@ def plain(text: str) -> str:
 
 
 def emoji_spans(text: str) -> list[Span]:
+    """Without ©, ® and ™."""
     found = [] if text.isascii() else emoji.emoji_list(text)
     return [(each["match_start"], each["match_end"]) for each in found if each["emoji"] not in "©®™"]
 
@@ -103,10 +105,12 @@ def sentences(text: str) -> list[str]:
 
 
 def is_within(span: Span, others: Iterable[Span]) -> bool:
+    """Whether one of the others holds the span whole."""
     return any(start <= span[0] and span[1] <= end for start, end in others)
 
 
 def replace_spans(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    """Each replacement is a start, an end and a text; none may overlap."""
     for start, end, replacement in sorted(replacements, reverse=True):
         text = text[:start] + replacement + text[end:]
     return text

@@ -15,6 +15,7 @@ PERSONALITIES = tuple(voice for voice in VOICES if voice != NOTICE)
 
 
 def find_voice(name: str) -> str:
+    """The key in VOICES for a name as people type it."""
     voice = name.strip().lower()
     if voice not in VOICES:
         raise unknown_name("voice", name, VOICES)

@@ -8,6 +8,8 @@ import regex
 
 
 class Fact(NamedTuple):
+    """Where a fact stands, and its value in one spelling."""
+
     start: int
     end: int
     kind: str
@@ -18,6 +20,7 @@ class Fact(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str]:
+        """The same for every way of writing it."""
         return self.kind, self.value
 
 
@@ -142,7 +145,8 @@ def _amount(text: str) -> str:
         if word in _SCALES:
             group *= _SCALES[word]
             if _SCALES[word] >= 1000:
-                total, group = total + group, Decimal(0)
+                total = total + group
+                group = Decimal(0)
         elif word[0].isdigit():
             group += Decimal(regex.sub(r",(?=\d{3}(?!\d))", "", word).replace(",", "."))
         else:
@@ -216,6 +220,7 @@ _FINDERS = [(kind, regex.compile(pattern, regex.IGNORECASE), value) for kind, pa
 
 
 def find_facts(text: str) -> list[Fact]:
+    """In the order that they stand."""
     facts: list[Fact] = []
     taken: set[int] = set()
     figures = {place for figure in _FIGURES_OF_SPEECH.finditer(text) for place in range(*figure.span())}

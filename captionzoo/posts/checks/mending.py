@@ -46,6 +46,7 @@ def mend(text: str, brief: Brief, forcibly: bool = False) -> str:
 
 
 def split_closing_hashtags(text: str, brief: Brief) -> tuple[str, str]:
+    """The post's body, and the hashtags after it."""
     end = len(text.rstrip())
     for tag in reversed(brief.read(text).tags):
         if tag.kind != HASHTAG or text[tag.end : end].strip() or _is_in_sentence(tag, text):
@@ -70,7 +71,8 @@ def spare_emoji(text: str, brief: Brief) -> list[Span]:
 
 def _limit_emoji(text: str, brief: Brief) -> str:
     for start, end in reversed(spare_emoji(text, brief)):
-        before, after = text[:start].rstrip(" "), text[end:].lstrip(" ")
+        before = text[:start].rstrip(" ")
+        after = text[end:].lstrip(" ")
         text = before + ("" if regex.match(r"[.,;:!?]", after) else " ") + after
     return text
 

@@ -55,6 +55,7 @@ def _claims() -> list[tuple[regex.Pattern, regex.Pattern]]:
 
 
 def wording_faults(post: str, brief: Brief) -> Iterator[str]:
+    """What the line itself says is allowed, unless the profile bans it."""
     reading = brief.read(post)
     typed = f"{brief.read(brief.about).prose}\n{hashtag_words(brief)}"
 

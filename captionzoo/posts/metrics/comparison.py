@@ -35,11 +35,13 @@ def compare_writers(
     names = [path.name for path in paths]
     by_name = {path.name if names.count(path.name) == 1 else str(path): path for path in paths}
     if any(path.is_file() for path in paths):
-        source, results = "the same briefs", _of_tables(by_name, data, reading, measuring)
+        source = "the same briefs"
+        results = _of_tables(by_name, data, reading, measuring)
     else:
         runs = {name: Run.find(given, "post") for name, given in zip(by_name, named, strict=True)}
         table = Path(data) if data else _shared_table(list(runs.values()))
-        source, results = table.resolve().name, _of_runs(runs, table, split, reading, sample, measuring)
+        source = table.resolve().name
+        results = _of_runs(runs, table, split, reading, sample, measuring)
     write_page(out, f"Writers on {source}", [Section("", "", results)])
     return [{"run": name} | measured.figures for name, (_, measured) in results.items()]
 

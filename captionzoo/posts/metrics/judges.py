@@ -23,14 +23,19 @@ CHANCE_OVERLAP = 0.05
 
 
 class ClassifierJudge:
+    """A text classifier whose labels are voices."""
+
     def __init__(self, run: Run, name: str) -> None:
         stored = run.description.preprocessing
-        self.run, self.name, self.seen = run, name, unpacked(stored["seen"])
+        self.run = run
+        self.name = name
+        self.seen = unpacked(stored["seen"])
         self.voices = [label.casefold() for label in stored["labels"]]
         if others := sorted(set(self.voices) - set(VOICES)):
             raise UserError(f'{run.folder} has the label "{others[0]}". A judge\'s are voices: {", ".join(VOICES)}.')
 
     def verdicts(self, posts: Sequence[str]) -> list[Verdict]:
+        """One for each post."""
         return [Verdict(self.voices[best]) for best in self._classifier.probabilities(posts).argmax(axis=1)]
 
     @cached_property
@@ -83,8 +88,10 @@ def digests(posts: Iterable[str]) -> set[bytes]:
 
 
 def packed(found: set[bytes]) -> str:
+    """Digests as one text, for a run's description."""
     return base64.b64encode(b"".join(sorted(found))).decode()
 
 
 def unpacked(text: str) -> set[bytes]:
+    """Undoes `packed`."""
     return set(map(bytes, zip(*[iter(base64.b64decode(text))] * DIGEST_BYTES, strict=False)))

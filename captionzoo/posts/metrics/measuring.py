@@ -34,6 +34,8 @@ KINDS = {"hashtags": "hashtags", "entities": "entities", "handles": "mentions", 
 
 @dataclass(frozen=True)
 class Written:
+    """A post with its brief, and what it can be measured against."""
+
     brief: Brief
     post: str
     real: str = ""
@@ -43,6 +45,8 @@ class Written:
 
 @dataclass
 class Measured:
+    """A writer's figures, with their bootstrap draws."""
+
     figures: dict[str, Any]
     draws: dict[str, np.ndarray] = field(default_factory=dict)  # alike for the same briefs, so they can be subtracted
 
@@ -54,7 +58,8 @@ class Measured:
             sums, counts = resampled_means(table).T
             self.draws[name] = np.divide(sums, counts, out=np.full(RESAMPLES, total / count), where=counts > 0)
             self.figures[name] = float(total / count)
-            self.figures["intervals"][name], self.figures["counts"][name] = interval(self.draws[name]), int(count)
+            self.figures["intervals"][name] = interval(self.draws[name])
+            self.figures["counts"][name] = int(count)
 
 
 class Measurer:
@@ -71,27 +76,34 @@ class Measurer:
     ) -> None:
         if unknown := [name for name in metrics or () if name not in POST_METRICS]:
             raise unknown_name("metric for posts", unknown[0], POST_METRICS)
-        self.asked, self.metrics = metrics or (), [name for name in POST_METRICS if name in (metrics or POST_METRICS)]
-        self._judge, self._scorer, self._encoder = (judge, judge_endpoint, reasoned), scorer, encoder
+        self.asked = metrics or ()
+        self.metrics = [name for name in POST_METRICS if name in (metrics or POST_METRICS)]
+        self._judge = (judge, judge_endpoint, reasoned)
+        self._scorer = scorer
+        self._encoder = encoder
 
     @cached_property
     def judge(self) -> Judge:
+        """Names each post's voice."""
         judge, endpoint, reasoned = self._judge
         return load_judge(judge, endpoint, reasoned) if isinstance(judge, str | Path | None) else judge
 
     @cached_property
     def scorer(self) -> "ClipScorer":
+        """Gives CLIPScore."""
         from captionzoo.evaluation.clipscore import ClipScorer
 
         return ClipScorer(self._scorer)
 
     @cached_property
     def similarity(self) -> "Similarity":
+        """Gives the cosine with the real post."""
         from captionzoo.posts.metrics.similarity import Similarity
 
         return Similarity(self._encoder)
 
     def measure(self, written: Sequence[Written]) -> Measured:
+        """Each metric for which some post has what it needs."""
         measured = Measured({"posts": len(written), "intervals": {}, "counts": {}})
         for metric in self.metrics:
             before = len(measured.draws)
@@ -106,7 +118,8 @@ class Measurer:
     def _add_voice(self, written: Sequence[Written], measured: Measured) -> None:
         judged = [each for each in written if each.brief.voice and each.brief.voice in self.judge.voices]
         if judged:
-            asked, verdicts = [each.brief.voice for each in judged], ask(self.judge, [each.post for each in judged])
+            asked = [each.brief.voice for each in judged]
+            verdicts = ask(self.judge, [each.post for each in judged])
             measured.figures |= {"judge": self.judge.name} | voice_figures(asked, verdicts, self.judge.voices)
             measured.add(
                 "accuracy", ((verdict.voice == voice, 1) for verdict, voice in zip(verdicts, asked, strict=True))

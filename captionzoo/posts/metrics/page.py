@@ -26,6 +26,8 @@ COVERAGE = {
 
 
 class Section(NamedTuple):
+    """One set of briefs on the page."""
+
     title: str
     note: str
     results: dict[str, tuple[list[Written], Measured]]  # by writer, all for the same briefs
@@ -33,9 +35,11 @@ class Section(NamedTuple):
 
     @property
     def figures(self) -> dict[str, dict]:
+        """By writer."""
         return {name: measured.figures for name, (_, measured) in self.results.items()}
 
     def columns(self, table: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
+        """Those of the table for which some writer has a figure."""
         return {key: column for key, column in table.items() if any(key in each for each in self.figures.values())}
 
     def leads(self) -> list[tuple[str, str, str, bool]]:
@@ -52,4 +56,5 @@ class Section(NamedTuple):
 
 
 def write_page(out: Path, title: str, sections: list[Section]) -> None:
+    """As one HTML file."""
     publish(out, "writers.html.jinja", title=title, sections=sections, tables={"Scores": SCORES, "Coverage": COVERAGE})

@@ -28,12 +28,15 @@ Wanted = dict[str, tuple[Sequence[str], str | None]]  # each column's usual name
 
 
 class Entry(NamedTuple):
+    """A row of the table."""
+
     number: int
     place: str
     cells: dict[str, Any]
 
     @property
     def id(self) -> str:
+        """The row's own, or else its number."""
         return cell_text("id", cell_id(self.cells.get("id"))) or str(self.number)
 
 
@@ -66,7 +69,9 @@ def read_written(
         log.warning("Left out %d rows that have an error and no post, such as %s.", len(refused), refused[0].place)
     if not 0 < len(entries) - len(refused) <= MAX_ROWS:
         raise UserError(f"{path} holds {len(entries) - len(refused):,} posts. Give from 1 to {MAX_ROWS:,}.")
-    profile, written, skipped = find_profile(brand), [], {each.number for each in refused}
+    profile = find_profile(brand)
+    written = []
+    skipped = {each.number for each in refused}
     locate = picture_locator(Path(briefs or path), images)
     for entry in (each for each in entries if each.number not in skipped):
         try:
@@ -113,6 +118,7 @@ def read_entries(
 
 
 def post_in(cell: Any) -> str:
+    """A cell as plain text."""
     text = cell_text("post", cell)
     if len(text) > MAX_DRAFT_CHARACTERS:
         raise UserError(f"The post has {len(text):,} characters. Shorten it to {MAX_DRAFT_CHARACTERS:,}.")

@@ -14,6 +14,8 @@ MAX_TOKENS = 384  # as sentence-transformers has it
 
 
 class Similarity:
+    """A sentence encoder."""
+
     def __init__(self, name: str | None = None) -> None:
         files = find_model(name or ENCODER)
         encoder = TextEncoder(files, min(MAX_TOKENS, files.json("config.json").get("max_position_embeddings", 0) - 2))
@@ -22,6 +24,7 @@ class Similarity:
         self.embed = sentence_vectors(encoder, "mean")
 
     def cosines(self, texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
+        """Of each text with the other at its place."""
         vectors = self.embed(tokenize(self.encoder, [*texts, *others], self.encoder.max_tokens))
         first, second = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), 2)
         return np.sum(first * second, axis=1)

@@ -15,18 +15,25 @@ TIE, UNREADABLE, WORDLESS = "tie", "unreadable", "wordless"
 
 
 class Verdict(NamedTuple):
+    """The voice that a judge gives a post."""
+
     voice: str  # or why there is none
     unreadable_votes: int = 0
 
 
 class Judge(Protocol):
-    @property
-    def name(self) -> str: ...
+    """Posts in, voices out."""
 
     @property
-    def voices(self) -> Sequence[str]: ...
+    def name(self) -> str:
+        """As reports give it."""
 
-    def verdicts(self, posts: Sequence[str]) -> list[Verdict]: ...
+    @property
+    def voices(self) -> Sequence[str]:
+        """Those that it can name."""
+
+    def verdicts(self, posts: Sequence[str]) -> list[Verdict]:
+        """One for each post."""
 
 
 def judged_text(post: str) -> str:
@@ -36,6 +43,7 @@ def judged_text(post: str) -> str:
 
 
 def ask(judge: Judge, posts: Sequence[str]) -> list[Verdict]:
+    """A verdict for each post. The judge reads a repeated one once."""
     texts = [judged_text(post) for post in posts]
     different = list(dict.fromkeys(filter(None, texts)))
     verdicts = dict(zip(different, judge.verdicts(different) if different else [], strict=True))

@@ -15,6 +15,7 @@ Pair = tuple[list[int], list[int]]  # a prompt's tokens, and its text's
 
 
 def pack_prompts(rows: Sequence[Sequence[list[int]]], length: int) -> dict[str, np.ndarray]:
+    """Each row's prompts end to end, with positions that start again for each."""
     tokens, positions = np.full((2, len(rows), length), PAD, "int32")
     for row, prompts in enumerate(rows):
         start = 0
@@ -26,6 +27,8 @@ def pack_prompts(rows: Sequence[Sequence[list[int]]], length: int) -> dict[str, 
 
 
 class PackedPairs:
+    """Batches of prompts and posts, several to a row."""
+
     def __init__(self, pairs: Sequence[Pair], batch_size: int, seed: int) -> None:
         sizes = np.array([(len(prompt), len(text) + 1) for prompt, text in pairs])
         wanted = np.maximum(sizes.max(axis=0), min(PAIRS_A_ROW, len(pairs)) * sizes.mean(axis=0))
@@ -37,7 +40,8 @@ class PackedPairs:
             if not fitting:
                 if len(room) == OPEN_ROWS:
                     del room[min(room, key=lambda row: room[row].min())]
-                fitting, room[len(self.rows)] = [len(self.rows)], self.lengths
+                fitting = [len(self.rows)]
+                room[len(self.rows)] = self.lengths
                 self.rows.append([])
             row = min(fitting, key=lambda row: room[row].sum())
             room[row] = room[row] - sizes[index]
@@ -46,9 +50,11 @@ class PackedPairs:
 
     @property
     def batches_per_epoch(self) -> int:
+        """Enough to hold every row once."""
         return self.plan.batches_per_epoch
 
     def batch(self, index: int) -> dict[str, np.ndarray]:
+        """Depends only on the pairs, the seed and the index."""
         rows = [[] if row == NO_ROW else self.rows[row] for row in self.plan.at(index)[0]]
         prompts, texts = ([[pair[side] for pair in row] for row in rows] for side in range(2))
         return pack_prompts(prompts, self.lengths[0]) | pack_texts(texts, self.lengths[1], self.lengths[1])

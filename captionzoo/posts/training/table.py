@@ -34,6 +34,8 @@ _NAME = regex.compile(r"(?<=[\p{Ll}\d,] )(?!I\b)\p{Lu}[\w'’&-]*(?: (?:& |of )?
 
 @dataclass(frozen=True)
 class Example:
+    """A post, and the brief that should lead to it."""
+
     brief: Brief
     post: str
     brand: str = ""
@@ -45,7 +47,8 @@ def read_examples(
     source: Path, held_out: float, describe: Callable[[Path], str], **reading: str
 ) -> dict[str, list[Example]]:
     """The examples of each split. A repeated post counts once."""
-    by_post, dropped = dict[str, Example](), Counter[str]()
+    by_post = dict[str, Example]()
+    dropped = Counter[str]()
     for row, folder, named_split in _rows(source, **reading):
         too_long = len(row.values["post"]) > MAX_CHARACTERS
         post = "" if too_long else plain(row.values["post"])
@@ -125,11 +128,13 @@ def _unusable(post: str) -> str | None:
 
 def _brief(post: str, cells: dict[str, str], describe: Callable[[str], str]) -> Brief:
     prose = Brief().read(post).prose
-    about, scene = plain(cells["about"]), plain(cells["scene"])
+    about = plain(cells["about"])
+    scene = plain(cells["scene"])
     names = [name.strip() for name in cells["entities"].split("|") if name.strip()]
     if not about and not scene:
         names = names or [name for name in _NAME.findall(prose) if not find_facts(name)]
-        about, scene = gist(prose), describe(cells["image"]) if cells["image"] else ""
+        about = gist(prose)
+        scene = describe(cells["image"]) if cells["image"] else ""
     mentions = tuple(dict.fromkeys(tags.mentions(post)))
     return Brief(
         about=about,

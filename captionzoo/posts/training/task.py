@@ -50,6 +50,8 @@ EVALUATED = 50
 
 @dataclass(frozen=True)
 class Options:
+    """What `--set` can change about a writer's data."""
+
     selective: bool = True  # prompts leave out absent attributes, or else give them as None
     held_out: float = 0.05  # the share for validation, and for test, where the table gives none
     describer: str = ""  # for rows with a picture, as `post --describer`
@@ -61,7 +63,9 @@ class Options:
 
 
 def plan(request: Request) -> Job:
-    options, training = request.options, request.training
+    """Reads the posts and the checkpoint into a job for the trainer."""
+    options = request.options
+    training = request.training
     earlier = request.resumed or request.start_from
     named = earlier.description.preprocessing["writer"] if earlier else {"name": request.model_settings["backbone"]}
     checkpoint = open_checkpoint(find_model(**named))
@@ -115,7 +119,8 @@ def measurer_for(runs: list[Run], measuring: dict[str, Any]) -> Measurer:
 
 def held_out(run: Run, data: Path, split: str, reading: dict[str, Any]) -> list[Example]:
     """A table without splits is all test, unless the run was trained on it."""
-    stored, seen = run.description.preprocessing, _seen(run)
+    stored = run.description.preprocessing
+    seen = _seen(run)
     reading = reading or (stored["reading"] if stored.get("data") == str(data.resolve()) else {})
     splits = _read(data, Options(**run.description.options), reading)
     if split != "test":
@@ -131,6 +136,7 @@ def held_out(run: Run, data: Path, split: str, reading: dict[str, Any]) -> list[
 
 
 def chosen_briefs(examples: list[Example], sample: int, data: Path, split: str) -> list[Example]:
+    """An even sample, which must not be empty."""
     if sample < 1:
         raise UsageError("The sample must be of 1 brief or more.")
     if not examples:
@@ -139,6 +145,7 @@ def chosen_briefs(examples: list[Example], sample: int, data: Path, split: str) 
 
 
 def measure_run(run: Run, examples: list[Example], measurer: Measurer) -> tuple[list[Written], Measured]:
+    """The run's posts for these briefs, and their figures."""
     written, last_resorts = write_posts(load_writer(run.folder), examples)
     measured = measurer.measure(written)
     passing = [sum(not faults(finish(draft, each.brief), each.brief) for draft in each.drafts) for each in written]
@@ -153,7 +160,8 @@ def write_posts(writer: Writer, examples: list[Example]) -> tuple[list[Written],
 
     Meaning is not checked: a brief made from a post has only every other word, so any good post says more.
     """
-    written, last_resorts = [], []
+    written = []
+    last_resorts = []
     for each in tqdm(examples, "Writing", unit="post", disable=None, leave=False):
         recorder = _Recorder(writer)
         [post] = PostMaker(writer=recorder, meaning=no_faults).answer(each.brief, n=1)
