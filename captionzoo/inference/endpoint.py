@@ -121,11 +121,7 @@ class Endpoint:
 
     async def _collect(self, request: dict[str, Any], count: int, seed: int) -> list[_Reply]:
         replies: list[_Reply] = []
-        async with httpx2.AsyncClient(
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
-            trust_env=not _is_loopback(self._url),  # what is meant for this machine goes through no proxy
-        ) as client:
+        async with self._client() as client:
             while (missing := count - len(replies)) > 0:  # a server that ignores `n` gives one at a time
                 draw = {"seed": (seed * 1000 + len(replies)) % 2**31} | ({"n": missing} if missing > 1 else {})
                 try:
@@ -136,6 +132,17 @@ class Endpoint:
                     log.warning("%s", error)
                     break
         return replies[:count]
+
+    def _client(self) -> httpx2.AsyncClient:
+        try:
+            return httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
+                trust_env=not _is_loopback(self._url),  # what is meant for this machine goes through no proxy
+            )
+        except (ImportError, ValueError, OSError, httpx2.InvalidURL):  # their messages may quote a proxy's password
+            mend = "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE. A SOCKS proxy needs `pip install socksio`."
+            raise self._error(f"cannot be asked with these settings. {mend}") from None
 
     async def _ask(self, client: httpx2.AsyncClient, request: dict[str, Any]) -> list[_Reply]:
         """At least one reply. What it learns about the server holds for later requests too."""

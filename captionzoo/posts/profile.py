@@ -81,7 +81,7 @@ def load_profile(path: str | Path) -> Profile:
             f'{path} is not a brand profile, which starts with format = "{FORMAT}" and version = {VERSION}.'
         )
     if (version := content.pop("version", None)) != VERSION:
-        raise UserError(f"{path} has version {version}, and this release reads version {VERSION}.")
+        raise UserError(f"{path} has version {version!r}, and this release reads version {VERSION}.")
     try:
         return Profile(**{key: _checked(key, value) for key, value in content.items()})
     except UserError as error:

@@ -90,7 +90,9 @@ def stem(word: str) -> str:
 def content_words(text: str) -> list[Word]:
     """The words that carry meaning, in order."""
     found = regex.finditer(r"\p{L}[\p{L}\p{M}]*", text)
-    return [Word(*word.span(), stem(word[0])) for word in found if word[0].casefold() not in _FUNCTION_WORDS]
+    return [
+        Word(word.start(), word.end(), stem(word[0])) for word in found if word[0].casefold() not in _FUNCTION_WORDS
+    ]
 
 
 def stems(text: str) -> list[str]:

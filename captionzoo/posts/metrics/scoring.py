@@ -152,8 +152,9 @@ def _brief(cells: dict[str, Any], voice: str | None, profile: Profile) -> Brief:
     brief = make_brief(
         cell_text("line", cells.get("about")),
         voice or NOTICE,
-        platform=replace(platform, limit=10**6, max_hashtags=None, max_mentions=None),
+        platform=replace(platform, limit=10**6, max_hashtags=None, max_mentions=None, max_links=None),
         brand=profile,
+        keep_voice=True,
         **{name: cell_list(name, cells.get(name)) for name in LISTS},
     )
     return brief if voice else replace(brief, voice="")
