@@ -57,8 +57,7 @@ def _files(source: Path, preprocessing: dict[str, Any]) -> list[Path]:
     files = list(visible_files(source)) if source.is_dir() else [source]
     if "labels" not in preprocessing:
         images = preprocessing.get("reading", {}).get("images") or ([] if source.is_dir() else source.parent)
-        files += [
-            file for folder in (images if isinstance(images, list) else [images]) for file in find_pictures(folder)
-        ]
+        for folder in images if isinstance(images, list) else [images]:
+            files += find_pictures(folder)
     runs = {file.parent for file in files if file.name == "run.json"}
     return [file for file in files if runs.isdisjoint(file.parents) and file.exists()]

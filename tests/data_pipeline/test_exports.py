@@ -203,6 +203,12 @@ def test_a_path_to_another_file_is_not_its_namesake_but_a_copy_is(kept, files, t
     shutil.copytree(folder, old)
     photo(50, old / "2.jpg")
     assert kept({"t.csv": f"image,caption\n{old}/1.jpg,copied\n{old}/2.jpg,another"}) == [("1.jpg", "copied")]
+    assert len(kept({}, images=folder)) == 2
+
+
+def test_a_picture_at_the_top_is_not_one_in_a_folder_that_is_gone(kept):
+    content = {"t.csv": "image,caption\n1.jpg,yes\njune/2.jpg,no", **pictures("1.jpg", "2.jpg")}
+    assert kept(content) == [("1.jpg", "yes")]
 
 
 def test_a_renamed_folder_is_mended_by_naming_it(kept, tmp_path):

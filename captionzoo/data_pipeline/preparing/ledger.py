@@ -25,7 +25,7 @@ BATCHES_WORTH_A_WORKER = 4
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-PRAGMA cache_size = -65536;
+PRAGMA cache_size = -8192;
 CREATE TABLE IF NOT EXISTS rows (
     id INTEGER PRIMARY KEY, place, image, path, other_folder, original, caption, split, reason, detail, picture,
     repeat_of

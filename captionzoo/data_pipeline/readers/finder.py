@@ -40,7 +40,9 @@ class PictureFinder:
             *(_Shelf(each, each if each == folder else each.parent) for each in own),
         ]
         self._allowed = {each.resolve() for each in (*images, folder, *beside)}
+        self._images = images  # these may hold resized copies of what the paths lead to
         self._renames = Renames()
+        self._unmoved = set[Parts]()  # shelves on which a row found its picture as written
         self.find_written = lru_cache(maxsize=4096)(self._find)
 
     def find(self, record: Record) -> Found | Problem:
@@ -53,7 +55,9 @@ class PictureFinder:
 
     def settled(self, written: str, found: Found | Problem) -> Found | Problem:
         """Once every row has been looked for, a match stands unless the other rows speak against it."""
-        if isinstance(found, Found) and self._renames.is_contradicted(found.renamed):
+        if isinstance(found, Problem):
+            return found
+        if self._renames.is_contradicted(found.renamed) or (found.other_folder and found.renamed in self._unmoved):
             return _namesake(written, found.name)
         return found
 
@@ -67,7 +71,8 @@ class PictureFinder:
         for shelf in self._shelves:
             for parts in spellings:
                 if matches := shelf.exact(written, parts, start):
-                    parts = parts if len(parts) > 1 and ".." not in parts else matches[0]
+                    parts = matches[0][-max(2, len(parts)) :]
+                    self._unmoved.add(matches[0][:1])
                 elif not (matches := shelf.by_ending(parts)):
                     continue
                 if isinstance(found := self._checked(written, parts, start, shelf, matches), Found):
@@ -88,9 +93,9 @@ class PictureFinder:
         real = shelf.folder.joinpath(*known[1:]).resolve()
         if self._allowed.isdisjoint(real.parents):
             return Problem("outside_folders", f'"{written}" is a link to {real}. Pass --images {real.parent}.')
-        if other := _other_file_at(written, start, real):
+        if shelf.folder not in self._images and (other := _other_file_at(written, start, real)):
             return Problem("missing_picture", f'"{written}" is not the {name} here. Pass --images {other.parent}.')
-        renamed = self._renames.note(parts, known) if parts is not known else ()
+        renamed = self._renames.note(parts, known)
         # Below the named folder, only another machine's path to the one folder of pictures may call it otherwise.
         is_doubtful = len(renamed) > 1 and "://" not in written
         if is_doubtful and not (_FROM_ELSEWHERE.match(written) and shelf.index.has_one_folder):

@@ -30,10 +30,9 @@ class PictureColumn(Column):
         """A bare `id` or `url` counts only where no column holds paths."""
         usual = self.named(self.names, header)
         packed = [at for at, cells in enumerate(samples) if any(isinstance(cell, Packed) for cell in cells)]
-        if found := [at for at in packed if at in usual] or [
-            at for at in packed if any(map(_decodes, samples[at][:5]))
-        ]:
-            return found
+        named_inside = [at for at in packed if at in usual]
+        if inside := named_inside or [at for at in packed if any(map(_decodes, samples[at][:5]))]:
+            return inside
         by_name = super().unchosen(header, samples)
         if by_name and by_name in (usual, self.named(IMAGE_ID_NAMES, header)):
             return by_name
