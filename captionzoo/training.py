@@ -179,7 +179,8 @@ def evaluate(run: str | Path | Sequence[str | Path], data: Data, split: str = "t
 
 def task_of(model: str) -> Task:
     """The task that the model named when it registered."""
-    task = TASKS[architecture(model).task]
+    entry = architecture(model)
+    task = entry.own_task or TASKS[entry.task]
     return pkgutil.resolve_name(task) if isinstance(task, str) else task
 
 

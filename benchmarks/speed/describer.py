@@ -1,6 +1,6 @@
 """The default captioner on a folder of photos, from files to sentences, beside transformers on the same weights.
 
-Both see each photo as one tile, get the same prompt, decode greedily and stop at the first sentence's end.
+Both see each photo as one tile, get the same prompt, read it once for three beams, and stop at a sentence's end.
 Transformers takes the photos as one batch. Its fastest precision is bfloat16 where the CPU has that.
 """
 

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from captionzoo.captions.looks import word_lights
-from captionzoo.captions.task import CaptionedSplit, caption_all, held_out_batches, open_for_run
+from captionzoo.captions.task import CaptionedSplit, caption_all, open_for_run
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.checkpoints.trained_on import overlap, without
 from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import PreparedData
+from captionzoo.downloads import pretrained_part
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.comparison_page import Entry, Example, check_destination, write_page
 from captionzoo.evaluation.metrics import interval, resampled_metrics
 from captionzoo.inference.captioner import Candidate
-from captionzoo.inference.search import CHUNK
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def compare(
         figures |= {
             "intervals": {metric: interval(values) for metric, values in draws.items()},
             "parameters": result.captioner.model.count_params(),
-            "backbone": getattr(result.captioner.preprocessing.backbone, "name", None),
+            "backbone": getattr(pretrained_part(run), "name", None),
             "steps": progress.step or None,
             "training_seconds": progress.seconds or None,
             "training_captions_per_second": progress.examples / progress.seconds if progress.seconds else None,
@@ -124,14 +124,13 @@ def _square(data: PreparedData, index: int, size: int) -> np.ndarray:
 
 def _timed_search(result: CaptionedSplit, rows: np.ndarray, search: dict[str, Any]) -> tuple[Candidate, float]:
     """The first row's caption, and pictures a second from the model's inputs to text, once it is compiled."""
-    captioner, split = result.captioner, result.figures["split"]
-    batches = held_out_batches(result.data, split, captioner.preprocessing, captioner.model.config, CHUNK)
-    inputs = batches.source.plain(result.pictures[np.resize(rows, CHUNK)])
+    captioner = result.captioner
+    inputs = result.inputs_of(result.pictures[np.resize(rows, captioner.chunk_size)])
     candidate = captioner.search(inputs, **search)[0][0]
     return candidate, len(inputs) / min(timeit.repeat(lambda: captioner.search(inputs, **search), number=1, repeat=5))
 
 
 def _looks(result: CaptionedSplit, row: int, candidate: Candidate) -> list[tuple[str, np.ndarray]]:
     captioner = result.captioner
-    square = _square(result.data, result.pictures[row], captioner.preprocessing.loaded_size)
+    square = _square(result.data, result.pictures[row], captioner.loaded_size)
     return word_lights(captioner, square, candidate)

@@ -11,6 +11,7 @@ import numpy as np
 
 from captionzoo.captions.data import CROP_ROOM, Options, open_data, path_key, picture_source
 from captionzoo.captions.fitting import fitted_settings
+from captionzoo.captions.stored_vectors import StoredVectors
 from captionzoo.checkpoints.rereading import as_first_read
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.checkpoints.trained_on import keep_record, unseen
@@ -20,6 +21,7 @@ from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.metrics import caption_metrics
+from captionzoo.progress import ProgressBar
 from captionzoo.trainers.task import Job, Request, Task, lazily
 
 if TYPE_CHECKING:
@@ -111,6 +113,7 @@ class CaptionedSplit:
     references: list[list[str]]
     figures: dict[str, Any]
     captioner: "Captioner"
+    inputs_of: Callable[[np.ndarray], np.ndarray]  # what `captioner.search` takes, by the pictures' indices
 
 
 def caption_split(
@@ -124,30 +127,52 @@ def caption_split(
 def caption_all(run: Run, data: PreparedData, split: str, overlap: dict[str, Any], **search: Any) -> CaptionedSplit:
     """`overlap` holds the figures on what was left out of `data`."""
     from captionzoo.inference.captioner import Captioner
-    from captionzoo.inference.search import CHUNK, in_chunks
+    from captionzoo.inference.search import in_chunks
+
+    captioner = Captioner.load(run.folder)
+    pictures = data.split(split).pictures
+    inputs_of, measure = _held_out(captioner, data, split)
+    captions = []
+    with ProgressBar(label="Captioning", total=len(pictures), unit="picture") as bar:
+        for chunk in in_chunks(pictures, captioner.chunk_size):
+            captions += [found[0].text for found in captioner.search(inputs_of(np.array(chunk)), **search)]
+            bar.update(len(chunk))
+    references = data.split(split).scored_references()
+    forced = measure()
+    figures = {"split": split, "pictures": len(pictures)} | overlap
+    figures |= caption_metrics(captions, references, with_control=True)
+    figures |= {"token_accuracy": forced.get("accuracy"), "loss": forced.get("loss")}
+    return CaptionedSplit(data, pictures, captions, references, figures, captioner, inputs_of)
+
+
+def _held_out(
+    captioner: "Captioner", data: PreparedData, split: str
+) -> tuple[Callable[[np.ndarray], np.ndarray], Callable[[], dict[str, float]]]:
+    """The model's inputs by the pictures' indices, and what measures its loss on their captions."""
+    from captionzoo.inference.vlm_captioner import VlmCaptioner
+
+    if isinstance(captioner, VlmCaptioner):
+        held_out = data.split(split)
+        vectors = StoredVectors.of(captioner.checkpoint, data, held_out.pictures)
+        if not captioner.learned:  # it was never meant to predict these captions, and they would double the time
+            return vectors.plain, dict
+        each = (vectors.plain([index])[0] for index in ProgressBar(held_out.pictures, "Loss", unit="picture"))
+        return vectors.plain, partial(captioner.forced_figures, each, held_out.references())
+
     from captionzoo.trainers.losses import next_token_loss
     from captionzoo.trainers.objectives import LossMeter, Supervised
 
-    captioner = Captioner.load(run.folder)
-    config = captioner.model.config
-    pictures = data.split(split).pictures
-
-    batches = held_out_batches(data, split, captioner.preprocessing, config, CHUNK)
-    chunks = map(np.array, in_chunks(pictures))
-    captions = [found[0].text for chunk in chunks for found in captioner.search(batches.source.plain(chunk), **search)]
-    references = data.split(split).scored_references()
-    forced = LossMeter(captioner.model, Supervised(next_token_loss), {"fourier": config.fourier()}).measure(batches)
-    figures = {"split": split, "pictures": len(pictures)} | overlap
-    figures |= caption_metrics(captions, references, with_control=True)
-    figures |= {"token_accuracy": forced["accuracy"], "loss": forced["loss"]}
-    return CaptionedSplit(data, pictures, captions, references, figures, captioner)
+    batches = held_out_batches(data, split, captioner.preprocessing, captioner.model.config, captioner.chunk_size)
+    meter = LossMeter(captioner.model, Supervised(next_token_loss), captioner.constants())
+    return batches.source.plain, partial(meter.measure, batches)
 
 
 def open_for_run(run: Run, source: Path, split: str, reading: dict[str, Any] | None = None) -> PreparedData:
     stored = run.description.preprocessing
     if not is_prepared(source) and stored.get("source") == path_key(source):
         reading = stored["reading"] | (reading or {})  # read any other way, its splits could differ
-    data = open_data(source, reading or {}, BACKBONE_THUMBNAIL if stored["backbone"] else stored["loaded_size"])
+    reads_originals = "describer" in stored or stored["backbone"]
+    data = open_data(source, reading or {}, BACKBONE_THUMBNAIL if reads_originals else stored["loaded_size"])
     if not len(data.split(split).pictures):
         raise UserError(f"{source} has no pictures in its {split} split. Name another with --split.")
     return data

@@ -11,6 +11,7 @@ from transformers import AutoModelForImageTextToText, AutoTokenizer, StoppingCri
 from benchmarks.speed.contest import Entry
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.pictures import load_square
+from captionzoo.decoding.options import SearchOptions
 from captionzoo.inference.captioner import DEFAULT_RUN
 from captionzoo.inference.sentences import has_sentences, plain_sentences
 from captionzoo.inference.vlm_captioner import LEAD_IN, NO_REPEAT, QUESTIONS
@@ -41,9 +42,15 @@ class Describer:
         def have_ended(tokens: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
             return torch.tensor([has_sentences(each, 1) for each in written(tokens)])
 
+        # Left to `generate`, the tower and the prompt would be computed once for each beam.
+        pixels = (squares.movedim(-1, 1)[:, None] / 127.5 - 1).to(self.model.dtype)
+        cache = self.model.model(asked["input_ids"][:, :-1], pixel_values=pixels, use_cache=True).past_key_values
+        cache.batch_repeat_interleave(SearchOptions.beams)
         found = self.model.generate(
             **asked,
-            pixel_values=(squares.movedim(-1, 1)[:, None] / 127.5 - 1).to(self.model.dtype),
+            past_key_values=cache,
+            num_beams=SearchOptions.beams,
+            length_penalty=SearchOptions.length_penalty,
             use_cache=True,  # which the checkpoint's own settings turn off
             max_new_tokens=question.max_length,
             no_repeat_ngram_size=NO_REPEAT,
