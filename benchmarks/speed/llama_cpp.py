@@ -99,4 +99,4 @@ class Server:
 def posts(model: Path) -> Entry:
     """The memory that a contest reports is this client's, not the server's."""
     server = Server(model)
-    return entry(PostMaker(writer=server), server.likeliest_start, [])
+    return entry(PostMaker(writer=server), server.likeliest_start, None)

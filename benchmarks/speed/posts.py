@@ -1,7 +1,8 @@
 """The default post, from a line and from a photo, beside transformers and llama.cpp on the same weights.
 
 All sides get the same briefs and prompts, draw eight drafts a round with the same sampling, read the prompt once for
-all eight, and go through the same checks. llama.cpp runs if `llama-server` is on the PATH, and only from a line.
+all eight, and go through the same checks. post-drafts is the eight drafts alone, beside llama.cpp, which runs if
+`llama-server` is on the PATH.
 """
 
 import itertools
@@ -15,6 +16,7 @@ from benchmarks.speed.contest import Entry, Result, detail, in_own_process, late
 from benchmarks.speed.corpus import photos
 from benchmarks.speed.training import PRECISIONS, compare
 from captionzoo.decoding.options import SearchOptions
+from captionzoo.inference.chat import DRAFTS
 from captionzoo.posts.brief import Brief, make_brief
 from captionzoo.posts.maker import PostMaker
 
@@ -31,14 +33,17 @@ MIN_AGREEMENT = 0.4  # after rounding has flipped one near-tie, the rest of a te
 
 
 def run(data: Path, scratch: Path, only: Sequence[str] = (), sides: Sequence[str] = ()) -> None:
-    for work, pictures in {"post-line": [], "post-photo": [each.path for each in photos(data, "validation")]}.items():
+    shown = [each.path for each in photos(data, "validation")[:PHOTOS]]
+    works: dict[str, list[Path] | None] = {"post-drafts": None, "post-line": [], "post-photo": shown}
+    for work, pictures in works.items():
         if not wanted(work, only):
             continue
-        contestants = {"captionzoo": late("posts:ours", pictures[:PHOTOS])}
-        for precision in PRECISIONS:
-            contestants[f"transformers-{precision}"] = late("pytorch.writer:posts", precision, pictures[:PHOTOS])
-        if not pictures and wanted("llama.cpp", sides):
+        contestants = {"captionzoo": late("posts:ours", pictures)}
+        if pictures is None:
             contestants |= llama_cpp(scratch / "writer.gguf")
+        else:
+            for precision in PRECISIONS:
+                contestants[f"transformers-{precision}"] = late("pytorch.writer:posts", precision, pictures)
         check_agreement(work, compare(work, "posts", contestants, sides, seconds=0.1))
 
 
@@ -50,7 +55,7 @@ def llama_cpp(model: Path) -> dict[str, Callable[[], Entry]]:
     return {"llama.cpp": late("llama_cpp:posts", model)}
 
 
-def ours(pictures: list[Path]) -> Entry:
+def ours(pictures: list[Path] | None) -> Entry:
     maker = PostMaker()
     writer, options = maker.writer, SearchOptions(beams=1, max_length=CHECKED_TOKENS, no_repeat=0)
 
@@ -61,13 +66,17 @@ def ours(pictures: list[Path]) -> Entry:
     return entry(maker, likeliest_start, pictures)
 
 
-def entry(maker: PostMaker, likeliest_start: Callable[[Brief], str], pictures: list[Path]) -> Entry:
+def entry(maker: PostMaker, likeliest_start: Callable[[Brief], str], pictures: list[Path] | None) -> Entry:
     """A turn writes for every brief, with a new seed. Drafts are random, so greedy texts are what must agree."""
     lines = [{"about": about, "voice": voice} for voice, about in LINES.items()]
-    briefs = [{"picture": picture, "voice": voice} for picture, voice in zip(pictures, LINES, strict=False)] or lines
+    briefs = [
+        {"picture": picture, "voice": voice} for picture, voice in zip(pictures or [], LINES, strict=False)
+    ] or lines
     seeds, descriptions = itertools.count(), []
 
     def work() -> int:
+        if pictures is None:
+            return len([maker.writer.write(make_brief(**brief), DRAFTS, next(seeds)) for brief in briefs])
         descriptions[:] = [maker.write(**brief, n=1, seed=next(seeds))[0].description for brief in briefs]
         return len(briefs)
 

@@ -32,6 +32,7 @@ def _answer_once(job: str) -> None:
     import numpy as np
 
     import captionzoo
+    from captionzoo.inference.entailment import default_entailment_model
 
     picture = np.zeros((8, 8, 3), "uint8")
     if job == "caption":
@@ -41,3 +42,4 @@ def _answer_once(job: str) -> None:
         captionzoo.MemeCaptioner.load().captions(SENTENCE)
     else:
         captionzoo.PostMaker().write(picture, about=SENTENCE, voice="sincerity")
+        default_entailment_model().relations([(SENTENCE, SENTENCE)])  # a post that repeats its line is not shown to it
