@@ -112,7 +112,7 @@ def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = 
         raise UsageError(f"{run.description.model} writes no text, so it takes no decoding options.")
     stored = run.description.preprocessing
     labels, seen = stored["labels"], _seen_digests(stored)
-    reading = (stored["reading"] if stored["source"] == path_key(data) else {}) | (reading or {})
+    reading = (stored["reading"] if stored.get("source") == path_key(data) else {}) | (reading or {})
     examples = _with_known_labels(_held_out(run, data, split, reading, seen), labels, data)
     truths = _label_indices(examples, labels)
     guesses = EmotionClassifier.load(run.folder).probabilities([example.text for example in examples]).argmax(axis=1)

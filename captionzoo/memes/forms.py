@@ -110,8 +110,8 @@ FRAMES = {
         "{} | please send help": "panic",
     },
     "neutral": {
-        "{} | true story": "true-story",
         "breaking news | {}": "breaking-news",
+        "{} | true story": "true-story",
         "{} | thanks for coming to my TED talk": "deadpan",
         "{} | follow me for more thrilling updates": "deadpan",
         "{} | alert the media": "deadpan",
@@ -139,7 +139,8 @@ def frames_for(sentence: str, emotion: str) -> dict[str, str]:
 def stock_form(caption: str) -> str | None:
     """The form whose catchphrase or stock line the caption uses."""
     ending = f"{{}}{BREAK}{split_caption(caption)[-1]}".lower().rstrip(".!")
-    stock = (form for frames in FRAMES.values() for frame, form in frames.items() if frame.lower() == ending)
+    every_frame = [*FRAMES.values(), QUESTION_FRAMES]
+    stock = (form for frames in every_frame for frame, form in frames.items() if frame.lower() == ending)
     return recognise_form(caption) or next(stock, None)
 
 

@@ -15,18 +15,40 @@ from captionzoo.memes.lexicon import BAR, Lexicon, Piece
 LOST_WORD_COST = 3.5
 ADDED_WORD_COST = 1.5
 CUT_COST = 3.0
-LOWEST_MERIT = -7.0
+UNCUED_COST = 5.0
+CUED_BONUS = 1.0  # a form that the sentence calls for makes a better meme than one that takes any sentence
+LOWEST_MERIT = -6.0
 TRUSTED_MERIT = -4.0  # below this, the last resort is the safer first choice
 
 # These say "not" by themselves: "I can't sleep" is "one does not simply | sleep".
 NEGATING_FORMS = {"y-u-no", "one-does-not-simply", "that-would-be-great", "i-dont-always", "bad-time", CHOICE}
 REORDERING_FORMS = {CHOICE, "everywhere", "i-dont-always", "not-sure-if", "bad-time", "that-would-be-great"}
 CHOOSING = r"(?i)\b(than|instead|over|not|prefer\w*|switch\w*|swap\w*|ditch\w*|traded|gave up|from)\b"
+# These take a thing or an action, where the other forms take a whole statement.
+PHRASE_FORMS = NEGATING_FORMS | REORDERING_FORMS | {"brace-yourselves", "nope", "and-its-gone", "challenge-accepted"}
+_STATEMENT = r"(?<!\?)$"
+# What a sentence must hold for a form to be apt. The form says these words in its own way, so they may be left out.
+CUES = {
+    CHOICE: rf"{CHOOSING}|\bbetter\b",
+    "advice": r"^(if|when|how|what|where|which|who|always|never)\b",
+    "am-i-the-only-one": r"^i (?!am\b|can|think|\w+ed\b)|\banyone\b",
+    "and-its-gone": r"\b(gone|goes|lost|miss|away|vanished|disappeared|where did|so much for)\b",
+    "bad-time": r"^(if|when|avoid|remember|never|don't|be sure)\b",
+    "brace-yourselves": r"\b(dreading|coming|wait for|forward to|on the way|near|soon|tomorrow|next|on \w+day)\b",
+    "challenge-accepted": r"\b(i|we)\b.*(\b(need|have|going|planning|plan|got|want) to|\bmust)\b",
+    "change-my-mind": r"\b(?=should|love|hate|prefer|than|best|worst|belong|are |is (just|an?|\w+ly|\w+$))",
+    "everywhere": r"\b(everywhere|all over|all around|every|covered|full of|so many|nothing but)\b",
+    "not-sure-if": r"\b(or|think|feeling|wonder\w*|maybe|might|sure)\b|^(is|was|did|am|are)\b",
+    "one-does-not-simply": r"\b(can'?t|cannot|hard to|how do|how dare|tried to)\b(?! (stand|believe|wait|stop|be)\b)",
+    "that-would-be-great": r"^(stop|quit|get|turn|would|could|can)\b|\b(please|keeps?|should|wish|(needs|has) to)\b",
+} | dict.fromkeys(["breaking-news", "good-news", "that-feeling-when", "true-story", "what-if-i-told-you"], _STATEMENT)
 BEFORE_BARE_VERB = {"y u no", "one does not simply", "I don't always", "could"}
 ME = {"i", "i'm", "im", "i've", "am", "me", "my", "myself", "we", "we're", "we've", "us", "our"}
 YOU = {"you", "you're", "you've", "your", "yourself"}
+MY = {"my", "our"}
 NOT_KNOWING = r"(?i)^(?!you).*\b(know|understand|get|idea|clue|sense|sure|forgot\w*|remember|dunno|idk|confus\w+)\b"
 CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
+NEVER_BEFORE_FIRST = {*f"{words.PREPOSITIONS} {words.AUXILIARIES} what".split()} - {"am"}
 NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm i've you're you've we're it's".split()}
 
 
@@ -57,20 +79,23 @@ def ranked(drafts: Iterable[Draft], sentence: Sequence[str], lexicon: Lexicon, l
 
 
 def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
-    """The draft's log-probability, less a cost for each word of substance that it drops or adds."""
+    """The draft's log-probability, less costs for an inapt form and for words of substance dropped or added."""
 
     def matters(place: int) -> bool:
         word = sentence[place].lower()
-        return words.is_content(word) and word not in lexicon.asides and not _negates(word)
+        return words.is_content(word) and word not in lexicon.asides and word not in cued and not _negates(word)
 
     def goes_on(place: int) -> bool:
         return matters(place) or sentence[place] in words.DETERMINERS.split()
 
+    cues = [match[0] for match in regex.finditer(CUES.get(draft.form, ""), " ".join(sentence).lower())]
+    cued = " ".join(cues).split() if draft.form in PHRASE_FORMS else []
     kept = {word.lower() for word in [*words.split(draft.text), *(sentence[place] for place in draft.places)]}
     free = {*words.split(FORMS[draft.form].shape if draft.form in FORMS else ""), words.DROP_S, words.ADD_S}
     added = [piece for piece in draft.pieces if isinstance(piece, str) and " " not in piece and piece not in free]
     # The model is too ready to read a comma as "is".
-    cost = ADDED_WORD_COST * sum(words.is_content(word) or word == "is" for word in added)
+    cost = ADDED_WORD_COST * sum(words.is_content(word) or word in ("is", "are") for word in added)
+    cost += UNCUED_COST * (not cues or _breaks_a_clause(draft, sentence)) - CUED_BONUS * bool(cued)
     for copied, run in groupby(range(len(sentence)), key=draft.places.__contains__):
         places = list(run)
         lost = 0 if copied else sum(matters(place) and sentence[place].lower() not in kept for place in places)
@@ -100,7 +125,11 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
         "adds a negation": draft.form == "y-u-no" and "stop" not in generated and not any(map(_refuses, sentence)),
         "swaps the choice": draft.form == CHOICE and _swaps_choice(places, sentence),
         "mixes I and you": draft.form == "that-feeling-when" and _mixes_persons(draft, sentence),
+        "turns you into I": "I" in generated and any(word.lower() in {*YOU, "u"} for word in sentence),
         "has nothing to ask": draft.form == "too-afraid-to-ask" and not regex.search(NOT_KNOWING, draft.text),
+        "loses its turn": "but" in sentence[max(places) + 1 :] and draft.form not in PHRASE_FORMS,
+        "starts in mid-phrase": draft.form in FORMS.keys() - PHRASE_FORMS and _starts_late(draft, sentence),
+        "announces no one thing": draft.form == "brace-yourselves" and not _announces_a_thing(draft),
         "stops in mid-phrase": _stops_early(draft, sentence),
         "has a verb in the wrong form": _misuses_a_verb([word for word in written if word != BAR], lexicon),
     }
@@ -192,7 +221,7 @@ def _loses_negation(places: list[int], sentence: Sequence[str]) -> bool:
 def _mixes_persons(draft: Draft, sentence: Sequence[str]) -> bool:
     """A "you" of the model's own must stand where the sentence has "I" or no subject, and then for every "I"."""
     replaced = [
-        after == 0 or sentence[after - 1].lower() in ME
+        piece == "you" if after == 0 else sentence[after - 1].lower() in (MY if piece == "your" else ME - MY)
         for piece, after in pairwise(draft.pieces)
         if piece in YOU and isinstance(after, int)
     ]
@@ -204,6 +233,31 @@ def _swaps_choice(places: list[int], sentence: Sequence[str]) -> bool:
     """The rejected thing goes on top, and in a sentence it follows "than", "instead of" or "prefer this to"."""
     cues = {"than", "instead", "over", "not", *(["to"] if "prefer" in " ".join(sentence).lower() else [])}
     return any(word.lower() in cues for word in sentence[places[0] + 1 : places[-1]])
+
+
+def _starts_late(draft: Draft, sentence: Sequence[str]) -> bool:
+    """A statement is copied from just after "at", "could" or "what", so that it is no statement."""
+    first = draft.places[0]
+    rewords_me = first > 1 and sentence[first - 2].lower() in ME and not YOU.isdisjoint(draft.pieces)
+    return first > 0 and sentence[first - 1].lower() in NEVER_BEFORE_FIRST and not rewords_me
+
+
+def _breaks_a_clause(draft: Draft, sentence: Sequence[str]) -> bool:
+    """Both lines come from the sentence, and it has no "and" or "but" where they part."""
+    if draft.form not in ("success", "bad-luck") or draft.stock_lines or BAR not in draft.pieces:
+        return False
+    top = [piece for piece in draft.pieces[: draft.pieces.index(BAR)] if isinstance(piece, int)]
+    return not top or {"and", "but", "then", "so", "yet"}.isdisjoint(sentence[top[-1] + 1 : top[-1] + 3])
+
+
+def _announces_a_thing(draft: Draft) -> bool:
+    """What is coming has no verb of its own, and agrees with "is" or "are"."""
+    match = regex.fullmatch(r".*\| (.+) (is|are) coming", draft.text)
+    if match is None:
+        return True
+    thing = match[1].lower().split()
+    has_clause = any(word in words.AUXILIARIES.split() or _negates(word) or word in ME - MY for word in thing)
+    return not has_clause and (match[2] == "are") == bool(regex.search(r"[^sua']s$", thing[-1]))
 
 
 def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:

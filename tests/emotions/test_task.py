@@ -42,6 +42,11 @@ def test_a_copy_of_the_training_table_is_scored_on_its_held_out_rows_only(traine
     assert (figures["rows"], figures["repeated_rows"]) == (12, 0)
 
 
+def test_a_packed_run_can_be_evaluated(trained, feelings, tmp_path):
+    Run(trained("text-cnn")).pack(tmp_path / "packed")
+    assert evaluate(tmp_path / "packed", feelings)["rows"] == 12
+
+
 def test_another_table_is_scored_whole_and_without_its_repeats(trained, tmp_path, caplog):
     rows = [("I AM GLAD about the bus!", "Joy"), ("so glad", "anger"), ("so scared", "fear"), ("ew", "disgust")]
     figures = evaluate(trained("text-cnn"), table(tmp_path, rows))

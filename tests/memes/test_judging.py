@@ -37,6 +37,18 @@ def draft(sentence, form, pieces, log_probability=0.0):
         ("Printer ate my lunch", "this-is-fine", [0, 1, 1, 3, *FINE], "repeats itself"),
         ("Printer ate my lunch", "nope", [0, 1, 2, 3, *FINE], "not in its form"),
         ("I ate my lunch", "success", [0, 1, 2, 3, "|", "feels bad man"], "not in its form"),
+        ("mad at my printer", "this-is-fine", [2, 3, *FINE], "starts in mid-phrase"),
+        ("mad at my printer", "nope", [2, 3, "|", "nope nope nope"], None),
+        ("work ate lunch but mine", "this-is-fine", [0, 1, 2, *FINE], "loses its turn"),
+        ("I'm mad", "that-feeling-when", ["that feeling when", "|", "your", 1], "mixes I and you"),
+        ("work is near", "brace-yourselves", ["brace yourselves", "|", 0, "is coming"], None),
+        ("work is near", "brace-yourselves", ["brace yourselves", "|", 0, "are coming"], "announces no one thing"),
+        (
+            "lunch is shut",
+            "brace-yourselves",
+            ["brace yourselves", "|", 0, 1, 2, "is coming"],
+            "announces no one thing",
+        ),
         ("I ate my lunch", "that-feeling-when", ["that feeling when", "|", "you", 1, 2, 3], "mixes I and you"),
         ("I ate lunch", "too-afraid-to-ask", [0, 1, 2, "|", "I'm too afraid to ask"], "has nothing to ask"),
     ],
@@ -53,6 +65,15 @@ def test_a_draft_that_keeps_the_subject_beats_a_likelier_one_and_an_aside_costs_
     )
     assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-20) == [brief, whole, cut]
     assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-1) == []
+
+
+@pytest.mark.parametrize(("sentence", "first"), [("I must work", "challenge-accepted"), ("I often work", "true-story")])
+def test_a_form_comes_first_only_where_the_sentence_calls_for_it(sentence, first):
+    drafts = [
+        draft(sentence, "challenge-accepted", [0, 1, 2, "|", "challenge accepted"], -1.0),
+        draft(sentence, "true-story", [0, 1, 2, "|", "true story"], -1.5),
+    ]
+    assert ranked(drafts, words.split(sentence), LEXICON, lowest=-20)[0].form == first
 
 
 @pytest.mark.parametrize("emotion", EMOTIONS)

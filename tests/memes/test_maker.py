@@ -61,6 +61,26 @@ def test_a_sheet_has_each_caption_once_and_nothing_of_another_mood(maker, emotio
             assert emotion in find_template(each.template).emotions
 
 
+@pytest.mark.parametrize(
+    ("text", "emotion", "cores"),
+    [
+        ("I prefer tea to coffee", "neutral", ["I prefer tea to coffee", "coffee | tea"]),
+        ("I love Fridays", "joy", ["I love Fridays", "you love Fridays"]),
+        ("There is a spider in my bed", "fear", ["there is a spider in my bed", "there is a spider in your bed"]),
+    ],
+)
+def test_every_caption_of_a_short_sentence_keeps_it_whole(maker, text, emotion, cores):
+    for caption in maker.captioner.captions(text, emotion):
+        assert any(core in (caption.text, *caption.text.split(" | ")) for core in cores), caption
+
+
+def test_left_to_itself_the_model_mostly_follows_the_emotion_that_it_is_given(maker):
+    texts = ["I finally got the job!", "My balloon popped", "The roof is creaking", "Somebody bent my fork"]
+    asked = [(text, emotion, None) for text in texts for emotion in EMOTIONS]
+    found = zip(asked, maker.captioner.drafts(asked), strict=True)
+    assert sum(suits(drafts[0].form, emotion) for (_, emotion, _), drafts in found) >= 18
+
+
 def test_each_seed_gives_the_next_caption_until_there_are_no_more(maker):
     captions = [each.meme.caption for each in maker.make("My balloon popped", emotion="sadness", count=64)]
     seeded = [maker.make("My balloon popped", emotion="sadness", seed=seed)[0] for seed in range(len(captions) + 1)]
