@@ -1,7 +1,8 @@
 """The default captioner on a folder of photos, from files to sentences, beside transformers on the same weights.
 
-Both see each photo as one tile, get the same prompt, read it once for three beams, and stop at a sentence's end.
+Both see each photo as one tile, get the same prompt, read it once for three guided beams, and stop at a sentence's end.
 Transformers takes the photos as one batch. Its fastest precision is bfloat16 where the CPU has that.
+`unguided` is transformers without the guidance, which is less work and gives other captions.
 """
 
 from collections.abc import Sequence
@@ -20,9 +21,12 @@ def run(data: Path, scratch: Path, sides: Sequence[str] = ()) -> None:
     pictures = [each.path for each in photos(data, "validation")[:PHOTOS]]
     contestants = {
         "captionzoo": late("describer:ours", pictures),
-        f"transformers-{PRECISIONS[0]}": late("pytorch.describer:folder", PRECISIONS[0], pictures),
+        "transformers": late("pytorch.describer:folder", PRECISIONS[0], pictures, guided=True),
+        "unguided": late("pytorch.describer:folder", PRECISIONS[0], pictures, guided=False),
     }
-    check_agreement("caption-folder", compare("caption-folder", "photos", contestants, sides, seconds=0.1))
+    results = compare("caption-folder", "photos", contestants, sides, seconds=0.1)
+    results.pop("unguided", None)
+    check_agreement("caption-folder", results)
 
 
 def ours(pictures: list[Path]) -> Entry:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from captionzoo.checkpoints.run_folder import Run
-from captionzoo.data_pipeline.vocabulary import END, PAD, START
+from captionzoo.data_pipeline.vocabulary import END, PAD
 from captionzoo.decoding.options import IMPOSSIBLE, SearchOptions
 from captionzoo.errors import UserError
 from captionzoo.inference.runs import digest
 from captionzoo.inference.search import Found, Search, possible
+from captionzoo.inference.steering import Steering, log_softmax
 from captionzoo.inference.token_log import FREE_AXES, TokenLog
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.language_models import Checkpoint, open_checkpoint
@@ -75,36 +76,41 @@ class LocalModel:
         options: SearchOptions,
         seed: int = 0,
         pictures: np.ndarray | None = None,
-        opener: int = START,
-        is_enough: Callable[[np.ndarray], bool] = lambda tokens: False,
+        steering: Steering | None = None,
     ) -> Found:
-        """Like `answer`, with tokens and scores. A CPU ends a text early once its tokens are enough for the caller.
-
-        A prompt that has begun the answer gives its last token as the `opener`.
-        """
+        """Like `answer`, with tokens and scores. A search that is steered runs on the CPU."""
         if len(prompt) > PROMPT_LENGTHS[-1]:
             raise UserError(f"The brief takes {len(prompt):,} tokens, and the limit is {PROMPT_LENGTHS[-1]:,}.")
         seeds = np.array([seed % 2**31], "int32")
-        if on_gpu():
-            seen = {} if pictures is None else {"pictures": pictures, "opener": np.array([opener], "int32")}
-            return self._search_on_gpu(prompt, options, seeds, seen)
-        log, first_logits = self.opened(prompt, [opener], pictures)
+        if on_gpu() and not steering:
+            return self._search_on_gpu(prompt, options, seeds, pictures)
+        steering = steering or Steering()
+        log, first = self.opened(prompt, [steering.opener], pictures)
+        first_logits = [first]
+        if steering.baseline:
+            log.add_beam()
+            first_logits.append(log.read([*steering.baseline, steering.opener], -len(steering.baseline)))
+        # Each beam has a row in the log for each prompt, so that one call reads the weights for them all.
+        first_rows = np.arange(len(first_logits))[:, None] * options.beams
+        log.branch(np.repeat(range(len(first_logits)), options.beams))
+        logits = np.repeat(steering.guided(np.array(first_logits))[None, None], options.beams, axis=1)
         begin, advance = _search_programs(options)
         state = begin({"seeds": seeds})
-        logits = np.repeat(first_logits[None, None], options.beams, axis=1)
-        log.branch(np.zeros(options.beams, int))
         while True:
             state = advance(state | {"logits": logits, "seeds": seeds})
             alive = np.flatnonzero(state["alive_scores"][0] > IMPOSSIBLE / 2)
             if not len(alive):
                 return possible(state["ended_tokens"][0], state["ended_scores"][0])
-            log.branch(state["parents"][0])
+            log.branch((first_rows + state["parents"]).ravel())
             position = int(state["position"])
             may_end = position >= options.min_length
-            going = np.array([each for each in alive if not (may_end and is_enough(state["alive_tokens"][0, each]))])
-            logits[0, alive] = np.where(np.arange(logits.shape[-1]) == END, 0, IMPOSSIBLE)
-            if len(going):
-                logits[0, going] = log.step(going, state["latest"][0, going], position)
+            going = [beam for beam in alive if not (may_end and steering.is_enough(state["alive_tokens"][0, beam]))]
+            logits[0, alive] = IMPOSSIBLE
+            logits[0, alive, END] = 0
+            if going:
+                latest = np.tile(state["latest"][0, going], len(first_rows))
+                rows = log.step((first_rows + going).ravel(), latest, position)
+                logits[0, going] = steering.guided(rows.reshape(len(first_rows), len(going), -1))
 
     def forced(
         self, prompt: list[int], texts: list[list[int]], pictures: np.ndarray | None = None
@@ -113,10 +119,8 @@ class LocalModel:
         log, _ = self.opened(prompt, [], pictures)
         scored = []
         for text in texts:
-            logits = log.copy().read_each(text[:-1], first_place=0)
-            logits -= logits.max(axis=1, keepdims=True)
-            chosen = logits[range(len(logits)), text[1:]]
-            scored.append((chosen - np.log(np.exp(logits).sum(axis=1)), chosen == 0))
+            log_probs = log_softmax(log.copy().read_each(text[:-1], first_place=0))
+            scored.append((log_probs[range(len(log_probs)), text[1:]], log_probs.argmax(axis=1) == text[1:]))
         return scored
 
     def after(self, start: list[int]) -> Callable[[list[int]], np.ndarray]:
@@ -167,11 +171,14 @@ class LocalModel:
 
         return Network(encode, weights)
 
-    def _search_on_gpu(self, prompt: list[int], options: SearchOptions, seeds: np.ndarray, seen: Arrays) -> Found:
+    def _search_on_gpu(
+        self, prompt: list[int], options: SearchOptions, seeds: np.ndarray, pictures: np.ndarray | None
+    ) -> Found:
         length = next(length for length in PROMPT_LENGTHS if length >= len(prompt))
         tokens, positions = np.full((2, 1, length), PAD, "int32")
         tokens[0, : len(prompt)] = prompt
         positions[0, : len(prompt)] = range(len(prompt))
+        seen = {} if pictures is None else {"pictures": pictures}
         return self._compiled({"prompt": tokens, "prompt_positions": positions} | seen, options, seeds)[0]
 
     @cached_property

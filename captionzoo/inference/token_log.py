@@ -37,12 +37,16 @@ class TokenLog:
         self._filled = 0
 
     def read(self, tokens: list[int], first_place: int, extras: Arrays | None = None) -> np.ndarray:
-        """Reads a text for the only beam, and returns the logits of the token after it."""
+        """Reads a text for the last beam, and returns the logits of the token after it."""
         return self._read(tokens, first_place, extras or {}, slice(-1, None))[-1]
 
     def read_each(self, tokens: list[int], first_place: int) -> np.ndarray:
         """Like `read`, with the logits after every token."""
         return self._read(tokens, first_place, {}, slice(None))
+
+    def add_beam(self) -> None:
+        """One that has seen nothing, to read another prompt."""
+        self._masks = np.pad(self._masks, [(0, 1), (0, 0)], constant_values=IMPOSSIBLE)
 
     def branch(self, parents: np.ndarray) -> None:
         """Each new beam sees what its parent saw."""
@@ -67,7 +71,7 @@ class TokenLog:
             chunk = np.array(tokens[start : start + CHUNK])
             order = np.arange(len(chunk))
             inputs = {"places": first_place + start + order, "wanted": order[wanted]} | extras
-            logits.append(self._extend(chunk, np.zeros_like(order), np.tri(len(chunk), dtype=bool), inputs))
+            logits.append(self._extend(chunk, np.full_like(order, -1), np.tri(len(chunk), dtype=bool), inputs))
         return np.concatenate(logits)
 
     def _extend(self, tokens: np.ndarray, beams: np.ndarray, visible: np.ndarray, given: Arrays) -> np.ndarray:

@@ -14,6 +14,7 @@ from captionzoo.errors import UsageError
 from captionzoo.inference import sentences
 from captionzoo.inference.captioner import Candidate, Captioner, seeds_of
 from captionzoo.inference.language_model import LocalModel
+from captionzoo.inference.steering import Steering
 from captionzoo.interruption import check_cancelled
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.smolvlm import PictureSubwords, SmolVlmCheckpoint
@@ -24,13 +25,14 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 512
 NO_REPEAT = 6  # subwords are short, so a repeat takes more of them
-SURE = 0.5  # the least probability of a quotation, name or number that is kept
+SURE = 0.5  # the least probability of each token in a quotation, name or number that is kept
+SURE_OPENING = 0.1  # of its first, which competes with other wordings
 LEAD_IN = "The image shows"  # left to itself, the model may list things, read out a sign, or see "some food items"
 
 
 @dataclass(frozen=True)
 class Question:
-    """What the model is asked. With a number of `sentences`, its answer is begun for it, and then made plain."""
+    """What the model is asked. With a number of `sentences`, its answer is begun, guided, and made plain."""
 
     text: str
     max_length: int
@@ -109,9 +111,9 @@ class VlmCaptioner(Captioner):
         log_probs, hits = map(np.concatenate, zip(*scored, strict=True))
         return {"loss": -float(log_probs.mean()), "accuracy": float(hits.mean())}
 
-    def prompt_tokens(self, question: Question) -> list[int]:
+    def prompt_tokens(self, question: Question, with_picture: bool = True) -> list[int]:
         """Up to and with the token that opens the answer."""
-        asked = self.subwords.question(question.text, self.checkpoint.shape()["picture_vectors"])
+        asked = self.subwords.question(question.text, self.checkpoint.shape()["picture_vectors"] * with_picture)
         return [*asked, *self.subwords.encode(f": {LEAD_IN}" if question.sentences else ":")]
 
     def _search(self, inputs: Any, seed: int, detail: str, prompt: str, **search: Any) -> list[list[Candidate]]:
@@ -122,13 +124,14 @@ class VlmCaptioner(Captioner):
 
     def _answers(self, vectors: np.ndarray, question: Question, options: SearchOptions, seed: int) -> list[Candidate]:
         def is_enough(tokens: np.ndarray) -> bool:
-            return bool(question.sentences) and sentences.has_sentences(
-                self.subwords.decode(tokens), question.sentences
-            )
+            return sentences.has_sentences(self.subwords.decode(tokens), question.sentences)
 
         prompt = self.prompt_tokens(question)
+        steering = None
+        if question.sentences:
+            steering = Steering(prompt[-1], is_enough, self.prompt_tokens(question, with_picture=False)[:-1])
         by_text: dict[str, Candidate] = {}
-        for padded, score in self.decoder.search(prompt[:-1], options, seed, vectors, prompt[-1], is_enough):
+        for padded, score in self.decoder.search(prompt[:-1], options, seed, vectors, steering):
             tokens = np.trim_zeros(padded, "b").tolist()
             written = self.subwords.decode(tokens)
             has_ended = len(tokens) < options.max_length
@@ -154,7 +157,8 @@ class VlmCaptioner(Captioner):
 
             def is_sure(start: int, end: int) -> bool:
                 first, last = np.searchsorted(ends, [offset + start + 1, offset + end])
-                return np.exp(log_probs[first : last + 1].sum()) >= SURE
+                opening, *rest = np.exp(log_probs[first : max(first, last) + 1]).tolist() or [1]
+                return opening >= SURE_OPENING and min(rest, default=1) >= SURE
 
             return sentences.without_unsure(sentence, is_sure)
 

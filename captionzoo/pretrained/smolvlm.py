@@ -19,9 +19,9 @@ class PictureSubwords(Subwords):
     opener, closer = ":", "<end_of_utterance>"
 
     def question(self, text: str, vectors: int) -> list[int]:
-        """The picture is shown whole, as one tile."""
+        """The picture is shown whole, as one tile. With no `vectors`, there is none."""
         edge = self.named("<fake_token_around_image>")
-        picture = [edge, self.named("<global-img>"), *range(-1, -1 - vectors, -1), edge]
+        picture = [edge, self.named("<global-img>"), *range(-1, -1 - vectors, -1), edge] if vectors else []
         asked = [*self.encode("User:"), *picture, *self.encode(text), self.named(self.closer)]
         return [self.named("<|im_start|>"), *asked, *self.encode("\nAssistant")]
 

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from keras import ops
 
-from captionzoo.data_pipeline.vocabulary import START
 from captionzoo.zoo.contracts import Batch, Tensor
 from captionzoo.zoo.layers import take_rows
 from captionzoo.zoo.registry import register
@@ -25,10 +24,7 @@ class SmolVlmConfig(SmolLmConfig):
 
 @register("smolvlm")
 class SmolVlm(SmolLm):
-    """Its inputs also hold `pictures` [rows, vectors, width]. In a prompt, the token -1 stands for the first vector.
-
-    They may hold `opener` [1]: another token for START to stand for, when the prompt has begun the answer.
-    """
+    """Its inputs also hold `pictures` [rows, vectors, width]. In a prompt, the token -1 stands for the first."""
 
     task = "caption"
     Config = SmolVlmConfig
@@ -39,8 +35,6 @@ class SmolVlm(SmolLm):
     }
 
     def embed(self, frozen: Batch, tokens: Tensor) -> Tensor:
-        if "opener" in frozen:
-            tokens = ops.where(tokens == START, frozen["opener"], tokens)
         words = super().embed(frozen, ops.maximum(tokens, 0))
         if "pictures" not in frozen:  # past the prompt
             return words

@@ -13,9 +13,9 @@ from captionzoo import Captioner
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.cli.main import main
 from captionzoo.downloads import pretrained_part
-from captionzoo.inference import language_model
 from captionzoo.inference.captioner import DEFAULT_RUN
 from captionzoo.inference.describers import load_describer
+from captionzoo.inference.steering import Steering, log_softmax
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (2, 24, 24, 3), "uint8") // np.uint8([[[[1]]], [[[8]]]])
 BRIEFLY = {"max_length": 12}
@@ -50,17 +50,30 @@ def test_a_search_that_has_enough_ends_there_with_the_score_of_its_tokens(captio
     *prompt, opener = captioner.prompt_tokens(captioner.questions["short"])
     vectors = captioner.model_inputs([captioner.load_picture(PICTURES[0])]).astype("float32")
     options = captioner.search_options(beams=1, length_penalty=0)
-    [(tokens, score)] = captioner.decoder.search(prompt, options, 0, vectors, opener, lambda tokens: tokens[2] > 0)
+    steering = Steering(opener, is_enough=lambda tokens: tokens[2] > 0)
+    [(tokens, score)] = captioner.decoder.search(prompt, options, 0, vectors, steering)
     assert np.count_nonzero(tokens) == 3
     [(log_probs, _)] = captioner.decoder.forced(prompt, [[opener, *tokens[:3]]], vectors)
     assert score == pytest.approx(log_probs.sum(), abs=0.02)
 
 
-def test_the_compiled_search_of_a_gpu_begins_the_answer_in_the_same_way(tiny_vlm, exact, monkeypatch):
+def test_guidance_favours_what_the_picture_adds_but_nothing_implausible():
+    seeing, blind = np.log([[0.5, 0.49, 0.01], [0.9, 0.09999, 0.00001]])
+    assert Steering(baseline=[5]).guided(np.array([seeing, blind])).argsort().tolist() == [2, 0, 1]
+
+
+def test_guided_beams_score_as_two_prompts_that_are_read_apart(tiny_vlm, exact):
     captioner = Captioner.load(model=str(tiny_vlm))
-    expected = captioner.captions(PICTURES, **BRIEFLY)
-    monkeypatch.setattr(language_model, "on_gpu", lambda: True)
-    assert captioner.captions(PICTURES, **BRIEFLY) == expected
+    model, question = captioner.decoder, captioner.questions["short"]
+    (*prompt, opener), baseline = captioner.prompt_tokens(question), captioner.prompt_tokens(question, False)[:-1]
+    vectors = captioner.model_inputs([captioner.load_picture(PICTURES[0])]).astype("float32")
+    steering = Steering(opener, lambda tokens: tokens[3] > 0, baseline)
+    found = model.search(prompt, captioner.search_options(length_penalty=0, min_length=4), 0, vectors, steering)
+    assert len(found) == 3
+    for tokens, score in found:
+        logits = [model.opened(each, [], vectors)[0].read_each([opener, *tokens[:3]], 0) for each in (prompt, baseline)]
+        guided = log_softmax(steering.guided(np.array(logits)))
+        assert score == pytest.approx(guided[range(4), tokens[:4]].sum(), abs=1e-3)
 
 
 def test_smolvlm2_is_the_same_network_and_describes_for_posts(captioner, tiny_vlm, tmp_path):
