@@ -43,14 +43,14 @@ def default_models(*jobs: str) -> dict[str, list[str]]:
 
             models |= dict.fromkeys([*writers.default_models(), entailment.DEFAULT], FOR_TEXT)
         for name, small_files in RUNS[job].items():
-            if model := pretrained_part(Run.find(name)):
+            if model := Run.find(name).pretrained_part:
                 models[f"{model.name}@{model.revision}"] = small_files
     return models
 
 
 def needs_download(run: Run) -> bool:
     """Whether the weights of the run's pretrained model are still to be fetched."""
-    model = pretrained_part(run)
+    model = run.pretrained_part
     if model is None or Path(model.name).is_absolute():
         return False
     return not isinstance(try_to_load_from_cache(model.name, WEIGHTS_FILE, revision=model.revision), str)
@@ -64,10 +64,3 @@ def arrived_bytes(name: str) -> int | None:
     except FileNotFoundError:  # it has just finished
         return None
     return max(parts, key=lambda part: part.st_mtime).st_size if parts else None
-
-
-def pretrained_part(run: Run) -> ModelFiles | None:
-    """The backbone, encoder or vision-language model that a run stands on."""
-    stored = run.description.preprocessing
-    pinned = stored.get("backbone") or stored.get("encoder") or stored.get("describer")
-    return ModelFiles(pinned["name"], pinned["revision"]) if pinned else None

@@ -17,6 +17,7 @@ class UsageError(UserError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `known`, with the likeliest one."""
     choices = list(known)
     guess = "".join(f' Did you mean "{match}"?' for match in difflib.get_close_matches(name, choices, n=1))
     return UsageError(f'Unknown {kind} "{name}".{guess} Choose from: {", ".join(choices)}.')

@@ -24,7 +24,14 @@ from captionzoo.runtime.backend import NAMES, backend, backend_name, require_ten
 from captionzoo.runtime.devices import gpus, has_nvidia_card, on_gpu
 from captionzoo.trainers.cluster import open_cluster
 from captionzoo.trainers.config import OPTIMIZERS, OWN, Budget, TrainingConfig, typed_settings
-from captionzoo.trainers.settings import preset_settings, refuse_changes, settings_of, stored_settings, with_budget
+from captionzoo.trainers.settings import (
+    MACHINE_SETTINGS,
+    preset_settings,
+    refuse_changes,
+    settings_of,
+    stored_settings,
+    with_budget,
+)
 from captionzoo.trainers.task import PATH_SETTINGS, Job, Request, Task, job_identity
 from captionzoo.zoo.registry import PRESETS, TASKS, architecture
 
@@ -170,11 +177,12 @@ def evaluate(run: str | Path | Sequence[str | Path], data: Data, split: str = "t
     task = task_of(found.description.model)
     found.check_settings(options=task.options)
     options = options_for(task.name, options)
-    if others and task.name != "caption":
-        raise UsageError("Only captioners make an ensemble. Name one run.")
-    ensemble = {"ensemble": [Run.find(other, task.name) for other in others]} if others else {}
     source = as_source(data, (options.get("reading") or {}).get("images"))
-    return task.evaluate(found, source, split, **options, **ensemble)
+    if not others:
+        return task.evaluate(found, source, split, **options)
+    if task.evaluate_ensemble is None:
+        raise UsageError(f"{found.description.model} makes no ensemble. Name one run.")
+    return task.evaluate_ensemble([found, *(Run.find(other, task.name) for other in others)], source, split, **options)
 
 
 def task_of(model: str) -> Task:
@@ -233,10 +241,12 @@ def _request(
         earlier.check_settings(config=model_class.Config, options=task.options, training=TrainingConfig)
         reveal_named_paths(earlier.description, asked)
     unasked = preset_settings(model_class.presets, preset, asked, parent)
+    resolved = unasked | asked
     if resumed:
         defaults = {item.name: item.default for kind in kinds for item in fields(kind)}
         refuse_changes(resumed, model, preset, asked, defaults | unasked)
-    resolved = stored_settings(resumed.description) if resumed else unasked | asked
+        for_this_machine = {name: (defaults | resolved)[name] for name in MACHINE_SETTINGS}
+        resolved = stored_settings(resumed.description) | for_this_machine
     return Request(
         data=data,
         reading=reading,

@@ -30,6 +30,6 @@ class OwnModel(TransformerCaptioner):
         self.norm = layers.LayerNormalization()
 
     def encode(self, inputs):
-        grid = self.grid(inputs["pictures"], inputs["fourier"])  # [pictures, cells, width]
+        grid = self.picture_grid(inputs)  # [pictures, cells, width]
         summary = self.shrink(self.expand(ops.mean(grid, axis=1, keepdims=True)))
         return self.norm(grid + summary)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from captionzoo.captions.data import open_data
-from captionzoo.captions.task import BACKBONE_THUMBNAIL
+from captionzoo.data_pipeline.preparing.cached import BACKBONE_THUMBNAIL, open_data
 
 Item = TypeVar("Item")
 

@@ -17,7 +17,6 @@ from captionzoo.checkpoints.trained_on import overlap, without
 from captionzoo.data_pipeline.packed import Packed
 from captionzoo.data_pipeline.pictures import load_square
 from captionzoo.data_pipeline.prepared import PreparedData
-from captionzoo.downloads import pretrained_part
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.comparison_page import Entry, Example, check_destination, write_page
 from captionzoo.evaluation.metrics import interval, resampled_metrics
@@ -70,7 +69,7 @@ def compare(
         figures |= {
             "intervals": {metric: interval(values) for metric, values in draws.items()},
             "parameters": result.captioner.model.count_params(),
-            "backbone": getattr(pretrained_part(run), "name", None),
+            "backbone": getattr(run.pretrained_part, "name", None),
             "steps": progress.step or None,
             "training_seconds": progress.seconds or None,
             "training_captions_per_second": progress.examples / progress.seconds if progress.seconds else None,

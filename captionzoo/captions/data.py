@@ -1,23 +1,19 @@
-"""From what the user names as data to the pictures and rows that a captioner takes."""
+"""A captioner's options, and where its pictures come from."""
 
-import hashlib
-import json
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from captionzoo.data_pipeline.batching.batches import Features, PictureSource, Pixels
-from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
-from captionzoo.data_pipeline.preparing.prepare import prepare
+from captionzoo.data_pipeline.prepared import PreparedData
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError
-from captionzoo.storage import cache_folder
 
 CROP_ROOM = 1.5  # pictures are stored this much larger than the model's input, so that crops stay sharp
 
 
 @dataclass(frozen=True)
 class Options:
+    """The task's own settings."""
+
     backbone: str = ""  # a hub name or folder; without one the model learns from pixels
     grid: int = 4  # a backbone's patches are pooled to grid x grid
     views: int = 1  # cached augmentations of each picture, for a backbone
@@ -35,25 +31,10 @@ class Options:
             raise UsageError("grid and views must be 1 or more, and word_dropout and feature_dropout below 1.")
 
 
-def path_key(path: Path, *options: Any) -> str:
-    return hashlib.sha256(json.dumps([path.resolve(), *options], default=str, sort_keys=True).encode()).hexdigest()[:24]
-
-
-def open_data(data: Path, reading: dict[str, Any], picture_size: int) -> PreparedData:
-    """A prepared folder as it is; a source is prepared into the cache, once."""
-    if is_prepared(data):
-        if reading:
-            raise UsageError(f"{data} is prepared already, so give {', '.join(reading)} to `prepare` instead.")
-        return PreparedData(data)
-    if for_text := reading.keys() & {"text_column", "label_column"}:
-        raise UsageError(f"{' and '.join(for_text)} is for tables of labelled text. See `captionzoo prepare --help`.")
-    options: dict[str, Any] = {"picture_size": picture_size} | reading
-    return prepare(data, cache_folder() / "prepared" / path_key(data, options), **options)
-
-
 def picture_source(
     data: PreparedData, split: str, preprocessing: CaptionPreprocessing, size: int, options: Options
 ) -> PictureSource:
+    """Stored pixels, or a backbone's features, which are computed now if they must be."""
     if preprocessing.backbone is None:
         return Pixels(data, preprocessing.loaded_size, size, options.augment)
     from captionzoo.pretrained.extraction import ensure_features

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from captionzoo.captions.data import CROP_ROOM, open_data
+from captionzoo.captions.data import CROP_ROOM
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
+from captionzoo.data_pipeline.preparing.cached import open_data
 from captionzoo.trainers.config import Budget
 from captionzoo.trainers.task import Request
 

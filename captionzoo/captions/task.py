@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from captionzoo.captions.data import CROP_ROOM, Options, open_data, path_key, picture_source
+from captionzoo.captions.data import CROP_ROOM, Options, picture_source
 from captionzoo.captions.fitting import fitted_settings
 from captionzoo.captions.stored_vectors import StoredVectors
 from captionzoo.checkpoints.rereading import as_first_read
@@ -18,6 +18,7 @@ from captionzoo.checkpoints.trained_on import keep_record, unseen
 from captionzoo.data_pipeline.batching.batches import CaptionBatches, CaptionRows
 from captionzoo.data_pipeline.batching.packing import BatchPlan
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
+from captionzoo.data_pipeline.preparing.cached import BACKBONE_THUMBNAIL, open_data, path_key
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.metrics import caption_metrics
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-BACKBONE_THUMBNAIL = 96  # a backbone reads the originals; this is `prepare`'s default, so the cache is shared
 LENGTH_PERCENTILE = 99.5
 SAMPLES = 8
 MAX_COUNTED = 20_000  # pictures, for how rare each word and phrase is
@@ -38,9 +38,11 @@ MIN_SCORED, MAX_SCORED = 200, 1000  # validation pictures; on fewer, CIDEr is no
 
 
 def plan(request: Request) -> Job:
+    """Reads the data, and gives the trainer its job."""
     from captionzoo.captions.objectives import NextToken, SelfCritical
 
-    options, training = request.options, request.training
+    options = request.options
+    training = request.training
     sketch = request.model_class.Config(**request.model_settings)
     earlier_run = request.resumed or request.start_from
     if training.objective == "cider" and not earlier_run:
@@ -102,11 +104,14 @@ def plan(request: Request) -> Job:
 
 
 def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = None, **search: Any) -> dict[str, Any]:
+    """The figures of `caption_split`."""
     return caption_split(run, data, split, reading, **search).figures
 
 
 @dataclass(frozen=True)
 class CaptionedSplit:
+    """A run's captions for one split, with their figures."""
+
     data: PreparedData
     pictures: np.ndarray
     captions: list[str]
@@ -168,6 +173,7 @@ def _held_out(
 
 
 def open_for_run(run: Run, source: Path, split: str, reading: dict[str, Any] | None = None) -> PreparedData:
+    """The data, read as the run read it if it is the same source."""
     stored = run.description.preprocessing
     if not is_prepared(source) and stored.get("source") == path_key(source):
         reading = stored["reading"] | (reading or {})  # read any other way, its splits could differ
@@ -181,6 +187,7 @@ def open_for_run(run: Run, source: Path, split: str, reading: dict[str, Any] | N
 def held_out_batches(
     data: PreparedData, split: str, preprocessing: CaptionPreprocessing, config: Any, batch_size: int
 ) -> CaptionBatches:
+    """In one shape, without augmentation."""
     rows = CaptionRows(data, split, preprocessing.vocabulary, config.max_tokens)
     source = picture_source(data, split, preprocessing, config.picture_size, Options())
     return CaptionBatches(rows, source, BatchPlan(rows.lengths, batch_size, buckets=1, seed=0))
@@ -214,6 +221,7 @@ def _loaded_size(data: PreparedData, picture_size: int) -> int:
 def cider_scorer(
     preprocessing: CaptionPreprocessing, data: PreparedData, validation: CaptionBatches | None
 ) -> "Callable[[ZooModel], Callable[[], float]] | None":
+    """Validation CIDEr for a model in training, unless there are too few pictures."""
     from captionzoo.inference.captioner import Captioner
 
     split = data.split("validation")
@@ -236,7 +244,8 @@ def _sampler(
 
     captioner = Captioner(model, preprocessing)
     indices = np.unique(batches.rows.pictures)[:SAMPLES]
-    inputs, pictures = batches.source.plain(indices), data.pictures(indices)
+    inputs = batches.source.plain(indices)
+    pictures = data.pictures(indices)
 
     def sample() -> list[str]:
         found = captioner.search(inputs, beams=1, no_repeat=0)
@@ -250,6 +259,7 @@ TASK = Task(
     Options,
     plan,
     evaluate,
+    evaluate_ensemble=lazily("captionzoo.captions.ensembles:evaluate"),
     compare=lazily("captionzoo.captions.comparison:compare"),
     serving=lazily("captionzoo.captions.serving:serving"),
     objectives=("cider",),

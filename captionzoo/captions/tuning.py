@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from captionzoo.captions.data import open_data, path_key
 from captionzoo.captions.stored_vectors import StoredVectors
-from captionzoo.captions.task import BACKBONE_THUMBNAIL, evaluate
+from captionzoo.captions.task import evaluate
 from captionzoo.checkpoints.rereading import as_first_read
 from captionzoo.checkpoints.trained_on import keep_record
 from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan, pack_texts
 from captionzoo.data_pipeline.prepared import PreparedData
+from captionzoo.data_pipeline.preparing.cached import BACKBONE_THUMBNAIL, open_data, path_key
 from captionzoo.errors import UsageError, UserError
 from captionzoo.pretrained.hub import find_model
 from captionzoo.pretrained.smolvlm import PictureSubwords, SmolVlmCheckpoint

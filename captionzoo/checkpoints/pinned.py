@@ -24,7 +24,8 @@ def with_models_copied(preprocessing: dict[str, Any], run: Path) -> dict[str, An
     def copied(role: str, name: str) -> str:
         from captionzoo.pretrained.hub import defining_files
 
-        source, folder = Path(name), run / COPIES / role
+        source = Path(name)
+        folder = run / COPIES / role
         with explaining_full_disk(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for file in defining_files(source) if source.is_dir() else [source]:

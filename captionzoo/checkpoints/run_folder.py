@@ -23,14 +23,18 @@ from captionzoo.storage import SCRATCH_PREFIX, checked, damaged, inside, locked,
 from captionzoo.zoo.registry import Architecture, architecture
 
 if TYPE_CHECKING:
+    from captionzoo.pretrained.hub import ModelFiles
     from captionzoo.zoo.contracts import ZooModel
 
 log = logging.getLogger(__name__)
 
 VERSION = 1
 BUNDLED = Path(__file__).with_name("bundled")
-DESCRIPTION, LOCK = "run.json", ".captionzoo.lock"
-BEST, LATEST, PREVIOUS = "best.safetensors", "latest.safetensors", "previous.safetensors"
+DESCRIPTION = "run.json"
+LOCK = ".captionzoo.lock"
+BEST = "best.safetensors"
+LATEST = "latest.safetensors"
+PREVIOUS = "previous.safetensors"
 
 
 class Run:
@@ -94,6 +98,15 @@ class Run:
     def architecture(self) -> Architecture:
         """Of its model, which must be registered."""
         return architecture(self.description.model)
+
+    @property
+    def pretrained_part(self) -> "ModelFiles | None":
+        """The backbone, encoder or vision-language model that it stands on."""
+        from captionzoo.pretrained.hub import ModelFiles
+
+        stored = self.description.preprocessing
+        pinned = stored.get("backbone") or stored.get("encoder") or stored.get("describer")
+        return ModelFiles(pinned["name"], pinned["revision"]) if pinned else None
 
     def check_settings(self, **kinds: type) -> None:
         """Refuses a stored `config`, `options` or `training` that does not fit the dataclass given under that name."""
@@ -197,7 +210,8 @@ class Run:
         portable = {
             key: value for key, value in self.description.preprocessing.items() if key not in ("data", "source")
         }
-        weights, packed = self.best_weights(), Run(folder)
+        weights = self.best_weights()
+        packed = Run(folder)
         with packed.claimed():
             packed.begin(without_paths(replace(self.description, preprocessing=portable)))
             for record in self.folder.glob("*.npz"):

@@ -13,6 +13,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def write_arrays(path: Path, arrays: Arrays, progress: str | None = None, earlier: Path | None = None) -> None:
+    """Whole or not at all. What `path` held becomes `earlier`, if that is given."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {"crc32": _checksum(arrays)}
     if progress:

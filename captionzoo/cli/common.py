@@ -44,10 +44,12 @@ def import_tensorflow_quietly() -> None:
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
+    """The option that `emit` follows."""
     parser.add_argument("--json", action="store_true", help="write one JSON object a line to stdout")
 
 
 def emit(arguments: argparse.Namespace, result: dict[str, Any], readable: str) -> None:
+    """Prints one result, as JSON or as text."""
     print(json.dumps(result) if arguments.json else readable, flush=True)
 
 
@@ -69,6 +71,7 @@ def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]
 
 
 def emit_figures(arguments: argparse.Namespace, figures: dict[str, Any]) -> None:
+    """Prints named figures, and a confusion matrix as a grid."""
     width = max(map(len, figures)) + 2
     lines = [f"{name:<{width}}{_readable(value)}" for name, value in figures.items() if name != "confusion"]
     if confusion := figures.get("confusion"):
@@ -86,6 +89,8 @@ def _readable(figure: Any) -> str:
 
 
 def add_split_option(parser: argparse.ArgumentParser) -> None:
+    """It also takes the usual short names for validation."""
+
     def split(name: str) -> str:
         return ALIASES.get(name, name)
 
@@ -93,6 +98,7 @@ def add_split_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `search_options` reads."""
     group = parser.add_argument_group("decoding")
     group.add_argument("--beams", type=at_least(1), metavar="K", help="default 3; 1 is greedy")
     group.add_argument("--method", choices=METHODS, help="default: beam")
@@ -141,11 +147,13 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `evaluation_options` reads."""
     for add in (add_split_option, add_json_option, add_search_options, add_reading_options):
         add(parser)
 
 
 def evaluation_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """As keywords for `evaluate` and `compare`."""
     return search_options(arguments) | {"split": arguments.split, "reading": reading_options(arguments)}
 
 

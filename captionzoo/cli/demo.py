@@ -18,8 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import_tensorflow_quietly()
+    from captionzoo.cli.warm_up import warm_up
     from captionzoo.demo import demo
 
     result = demo(arguments.out)
     summary = f"{result['exactly_right']} of {result['scenes']} unseen scenes captioned exactly right."
     emit(arguments, result, f"{summary} See {result['sheet']}")
+    warm_up(arguments.out / "run")

@@ -9,6 +9,7 @@ examples:
 
 import argparse
 from dataclasses import asdict
+from pathlib import Path
 
 from captionzoo.cli.common import (
     add_json_option,
@@ -88,6 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
     job |= {"settings": settings, "reading": reading_options(arguments)}
 
     import_tensorflow_quietly()
+    from captionzoo.cli.warm_up import warm_up
     from captionzoo.training import serve_input, train
 
     with on_interruption():
@@ -97,3 +99,5 @@ def run(arguments: argparse.Namespace) -> None:
         result = train(arguments.model, arguments.data, arguments.out, wandb_project=arguments.wandb, **job, **course)
     summary = f"{arguments.out}: step {result.step}, loss {result.loss:.3f}; best weights from step {result.best_step}"
     emit(arguments, asdict(result), summary)
+    if result.step > result.first_step:
+        warm_up(Path(arguments.out))

@@ -14,10 +14,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from captionzoo.captions.data import path_key
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.batching.packing import BatchPlan
 from captionzoo.data_pipeline.batching.sentence_batches import SentenceBatches
+from captionzoo.data_pipeline.preparing.cached import path_key
 from captionzoo.data_pipeline.readers.labelled import DIGEST_BYTES, Example, read_labelled, split_examples
 from captionzoo.data_pipeline.readers.word_vectors import read_word_vectors
 from captionzoo.data_pipeline.vocabulary import Vocabulary
@@ -45,6 +45,8 @@ Initialize = Callable[[ZooModel], None]
 
 @dataclass(frozen=True)
 class Options:
+    """The task's own settings."""
+
     labels: str = ""  # with commas between; rows with other labels are left out
     balance: bool = False  # each label counts as much in the loss, however few rows it has
     held_out: float = 0.1  # the share for validation, and for test, where the source gives none
@@ -57,11 +59,14 @@ class Options:
 
     @property
     def chosen_labels(self) -> set[str]:
+        """In lower case; empty for all."""
         return {label.strip().casefold() for label in self.labels.split(",")} - {""}
 
 
 def plan(request: Request) -> Job:
-    options, training = request.options, request.training
+    """Reads the data, and gives the trainer its job."""
+    options = request.options
+    training = request.training
     earlier_run = request.resumed or request.start_from
     earlier = earlier_run.description.preprocessing if earlier_run else {}
     examples = read_labelled(request.data, **request.reading)
@@ -111,7 +116,8 @@ def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = 
     if search:
         raise UsageError(f"{run.description.model} writes no text, so it takes no decoding options.")
     stored = run.description.preprocessing
-    labels, seen = stored["labels"], _seen_digests(stored)
+    labels = stored["labels"]
+    seen = _seen_digests(stored)
     reading = (stored["reading"] if stored.get("source") == path_key(data) else {}) | (reading or {})
     examples = _with_known_labels(_held_out(run, data, split, reading, seen), labels, data)
     truths = _label_indices(examples, labels)
@@ -160,9 +166,11 @@ def _labels(request: Request, splits: dict[str, list[Example]]) -> list[str]:
             f"{request.data} has {len(found):,} labels, and the limit is {MAX_LABELS}. Check --label-column."
         )
     if earlier := request.start_from or request.resumed:
-        labels, owner = earlier.description.preprocessing["labels"], str(earlier.folder)
+        labels = earlier.description.preprocessing["labels"]
+        owner = str(earlier.folder)
     else:
-        labels, owner = found, "its training split"
+        labels = found
+        owner = "its training split"
     if len(labels) < 2 or not found:
         raise UserError(f"{request.data} needs training rows of two labels or more, and has {len(found)}.")
     examples = splits["train"] + splits["validation"]

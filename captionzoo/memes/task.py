@@ -32,6 +32,8 @@ SAMPLES = 8
 
 @dataclass(frozen=True)
 class Options:
+    """The task's own settings."""
+
     vectors: str = ""  # a file of word vectors such as GloVe's, which stay frozen and are kept in the run
     min_count: int = 4  # how often memes must say a word that their sentences lack, for the model to learn it
     word_dropout: float = 0.15
@@ -43,10 +45,12 @@ class Options:
 
 
 def plan(request: Request) -> Job:
+    """Reads the data, and gives the trainer its job."""
     from captionzoo.trainers.losses import next_token_loss
     from captionzoo.trainers.objectives import Supervised
 
-    options, splits = request.options, _read(request.data, request.reading)
+    options = request.options
+    splits = _read(request.data, request.reading)
     pairs = [pair for name, split in splits.items() if name == "train" or options.all_splits for pair in split]
     held_out = [] if options.all_splits else splits["validation"]
     if not pairs:
@@ -56,7 +60,8 @@ def plan(request: Request) -> Job:
     if earlier := request.resumed or request.start_from:
         if options.vectors and not request.resumed:
             raise UsageError("A fine-tuned run keeps the word vectors that it starts from. Leave out that setting.")
-        lexicon, vector_width = Lexicon.of(earlier), earlier.description.config["vector_width"]
+        lexicon = Lexicon.of(earlier)
+        vector_width = earlier.description.config["vector_width"]
         lexicon = lexicon if request.resumed else lexicon.grown(pairs, options.min_count)
     else:
         vectors = _read_vectors(options, pairs) if options.vectors else {}

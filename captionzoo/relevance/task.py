@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from captionzoo.captions.data import open_data, path_key
-from captionzoo.captions.task import BACKBONE_THUMBNAIL
 from captionzoo.checkpoints.rereading import as_first_read
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.checkpoints.trained_on import keep_record, unseen
 from captionzoo.data_pipeline.batching.packing import NO_ROW, BatchPlan
 from captionzoo.data_pipeline.prepared import PreparedData, is_prepared
+from captionzoo.data_pipeline.preparing.cached import BACKBONE_THUMBNAIL, open_data, path_key
 from captionzoo.errors import UsageError, UserError
 from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.evaluation.metrics import interval, resampled_means
@@ -30,6 +29,8 @@ class Options:
 
 
 class Pairs(NamedTuple):
+    """The frozen towers' vectors for one split."""
+
     pictures: np.ndarray
     texts: np.ndarray
     offsets: np.ndarray  # picture p has the texts from offsets[p] to offsets[p + 1]
@@ -39,7 +40,8 @@ class PairBatches:
     """A picture comes once in a batch, with one of its texts, or its other texts would count as wrong ones."""
 
     def __init__(self, pairs: Pairs, batch_size: int, seed: int) -> None:
-        self.pairs, self.seed = pairs, seed
+        self.pairs = pairs
+        self.seed = seed
         self.plan = BatchPlan(np.ones(len(pairs.pictures), int), batch_size, 1, seed)
 
     @property
@@ -58,7 +60,9 @@ class PairBatches:
 
 
 def plan(request: Request) -> Job:
-    config, training = request.model_class.Config(**request.model_settings), request.training
+    """Reads the data, and gives the trainer its job."""
+    config = request.model_class.Config(**request.model_settings)
+    training = request.training
     earlier = request.resumed or request.start_from
     towers = Towers(find_model(**earlier.description.preprocessing["towers"] if earlier else {"name": config.backbone}))
     data = as_first_read(
@@ -83,7 +87,8 @@ def evaluate(run: Run, data: Path, split: str, reading: dict[str, Any] | None = 
     """Each text with its own picture and with every other, before and after fine-tuning."""
     if search:
         raise UsageError("A scorer writes no text, so it takes no decoding options.")
-    stored, scorer = run.description.preprocessing, ClipScorer(run.folder)
+    stored = run.description.preprocessing
+    scorer = ClipScorer(run.folder)
     if not reading and not is_prepared(data) and stored.get("source") == path_key(data):
         reading = stored["reading"]
     held_out, overlap = unseen(run, open_data(data, reading or {}, BACKBONE_THUMBNAIL), split)
@@ -118,7 +123,8 @@ def _separation(pairs: Pairs, scorer: ClipScorer) -> dict[str, np.ndarray]:
     figures = []
     for own, texts in enumerate(np.split(pairs.texts, pairs.offsets[1:-1])):
         cosines = pairs.pictures @ texts.T
-        right, wrong = scorer.scaled(cosines[own]).mean(), scorer.scaled(np.delete(cosines, own, axis=0)).mean()
+        right = scorer.scaled(cosines[own]).mean()
+        wrong = scorer.scaled(np.delete(cosines, own, axis=0)).mean()
         figures.append((right, wrong, right - wrong, np.mean(cosines.argmax(axis=0) == own)))
     return dict(zip(("right", "wrong", "gap", "found_first"), np.array(figures).T, strict=True))
 

@@ -20,7 +20,8 @@ def augmenting_on_device(job: Job) -> Job:
     batches = job.training_batches
     if not (isinstance(batches, CaptionBatches) and isinstance(batches.source, Pixels) and batches.source.strength):
         return job
-    pixels, indices = batches.source, np.unique(batches.rows.pictures)
+    pixels = batches.source
+    indices = np.unique(batches.rows.pictures)
     fits = len(indices) * pixels.loaded_size**2 * 3 <= SHARE_OF_MEMORY * gpu_bytes()
     return replace(
         job,

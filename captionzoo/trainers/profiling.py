@@ -63,7 +63,8 @@ class Profiler(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         self.close()
-        seconds, counts = self._stopwatch.seconds, self._stopwatch.counts
+        seconds = self._stopwatch.seconds
+        counts = self._stopwatch.counts
         total = sum(seconds.values())
         lines = [
             f"  {name:<11}{spent:8.1f} s {spent / total:6.1%} {1000 * spent / counts[name]:9.1f} ms each"

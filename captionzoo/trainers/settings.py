@@ -7,6 +7,8 @@ from captionzoo.checkpoints.run_folder import Description, Progress, Run
 from captionzoo.errors import UsageError, UserError
 from captionzoo.trainers.config import Budget, TrainingConfig
 
+MACHINE_SETTINGS = {"precision", "xla"}  # a resumed run may change these, as it may its backend and device
+
 
 def preset_settings(
     presets: dict[str, dict[str, Any]], preset: str, asked: dict[str, Any], parent: Run | None
@@ -41,9 +43,11 @@ def stored_settings(description: Description) -> dict[str, Any]:
 
 def refuse_changes(run: Run, model: str, preset: str, asked: dict[str, Any], unasked: dict[str, Any]) -> None:
     """Compares only what the user asked for, then or now, so that a release with other defaults still resumes."""
-    began, stored = run.description, stored_settings(run.description)
+    began = run.description
+    stored = stored_settings(run.description)
     pairs: dict[str, tuple[Any, Any]] = {"model": (began.model, model), "preset": (began.preset, preset)}
-    for name in sorted(asked.keys() | began.asked.keys() | {"vectors"}):  # a file is read only if the user names it
+    named = asked.keys() | began.asked.keys() | {"vectors"}  # a file is read only if the user names it
+    for name in sorted(named - MACHINE_SETTINGS):
         pairs[name] = (stored.get(name, unasked.get(name)), (unasked | asked).get(name))
     if changes := [f"{name} was {before} and is now {now}" for name, (before, now) in pairs.items() if before != now]:
         raise UserError(f"{run.folder} cannot be resumed: {'; '.join(changes)}. Undo that, or pass another --out.")

@@ -61,6 +61,7 @@ class Task:
     options: type  # a dataclass of the task's own settings
     plan: Callable[[Request], Job]
     evaluate: Callable[..., dict[str, Any]]  # (run, data, split, reading, **options) to figures
+    evaluate_ensemble: Callable[..., dict[str, Any]] | None = None  # the same, for a list of runs
     compare: Callable[..., list[dict[str, Any]]] | None = None  # (runs, page, data, split, reading, **options)
     serving: Callable[..., Any] | None = None  # (run, **search) to the TensorFlow function that is exported
     objectives: tuple[str, ...] = ()  # that `plan` offers beside its default

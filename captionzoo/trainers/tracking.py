@@ -65,7 +65,8 @@ class Tracker(keras.callbacks.Callback):
             self._wandb.finish()
 
     def _report_training(self) -> None:
-        trainer, examples = self._trainer, self._trainer.job.examples
+        trainer = self._trainer
+        examples = self._trainer.job.examples
         trainer.read_losses()
         then, earlier = self._mark
         now, progress = self._mark = (time.monotonic(), trainer.progress)

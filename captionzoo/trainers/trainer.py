@@ -88,7 +88,8 @@ class Trainer:
         with on_interruption(lambda *_: signalled.set()):  # so that a step is never cut in half
             hooks.on_train_begin()
             while not (self.progress.finished or interrupted or stopped):
-                step, spent_before = self.progress.step, self.spent()
+                step = self.progress.step
+                spent_before = self.spent()
                 if epoch_begins:
                     hooks.on_epoch_begin(len(self.progress.history))
                 batches = self._next_batches(feed, hooks)
@@ -200,7 +201,8 @@ class Trainer:
         )
 
     def _replica(self, request: Request, rank: int, is_new: bool, optimizer: keras.Optimizer | None) -> Replica:
-        job, cluster = self.job, self.cluster
+        job = self.job
+        cluster = self.cluster
         with cluster.device_of(rank):
             if optimizer and (optimizer.built or cluster.replicas > 1):  # one optimizer serves one model
                 optimizer = type(optimizer).from_config(optimizer.get_config())

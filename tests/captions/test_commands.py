@@ -59,6 +59,7 @@ def test_words_depend_on_the_part_of_the_picture_that_holds_the_shape(captioner,
         draw_looks(captioner, picture, best, tmp_path / "looks.png")
 
 
+@pytest.mark.slow
 def test_demo_writes_a_contact_sheet(tmp_path):
     result = demo(tmp_path, steps=2, scenes={"train": 8, "validation": 2, "test": 3})
     assert result["scenes"] == 3

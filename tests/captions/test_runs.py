@@ -35,6 +35,7 @@ def run_copy(scenes_run, tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{"accumulate": 2}, QUICK | {"dropout": 0.1, "optimizer": "lamb"}])
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(prepared_scenes, tmp_path, settings):
     options = {"steps": 14, "settings": settings, "adjust": without_samples}
     unbroken = train(prepared_scenes, tmp_path / "unbroken", **options)
@@ -156,3 +157,16 @@ def test_fine_tuning_keeps_what_was_learned_and_grows_the_vocabulary(scenes_run,
     assert new_words == [*old_words, "night", "starless"]
     for name, weights in old.best_weights().items():
         np.testing.assert_allclose(new.best_weights()[name][: len(weights)], weights, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_an_ensemble_is_scored_by_the_mean_of_its_members_probabilities(exact, prepared_scenes, scenes_run, tmp_path):
+    settings = QUICK | {"picture_size": 16}
+    data = prepared_scenes.folder
+    captionzoo.train("cnn-lstm", data, tmp_path, preset="tiny", steps=1, settings=settings, adjust=without_samples)
+    learned, unlearned, both = (
+        captionzoo.evaluate(runs, data) for runs in (scenes_run, tmp_path, [scenes_run, tmp_path])
+    )
+    assert both.keys() == learned.keys()
+    assert learned["loss"] < both["loss"] < min(learned["loss"] + np.log(2), unlearned["loss"])
+    assert both["cider"] > unlearned["cider"]

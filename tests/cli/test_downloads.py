@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from captionzoo.captions.data import open_data
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.cli.main import main
 from captionzoo.data_pipeline.features import BackboneSpec, FeatureStore
+from captionzoo.data_pipeline.preparing.cached import open_data
 from captionzoo.downloads import default_models, download, needs_download
 from captionzoo.pretrained.hub import find_model
 from captionzoo.web.progress import Progress

@@ -48,6 +48,7 @@ def test_replicas_together_see_each_row_of_a_step_once(accumulate, processes, de
     assert (made == accumulate) == (accumulate % processes == 0)
 
 
+@pytest.mark.slow
 def test_two_devices_match_one(start, difference, tmp_path):
     done = ending(start(tmp_path, "--devices=2", model="perceiver"))
     assert done.status == 0, done.said
@@ -55,6 +56,7 @@ def test_two_devices_match_one(start, difference, tmp_path):
     assert difference(tmp_path) < ROUNDING
 
 
+@pytest.mark.slow
 def test_two_workers_match_one_even_after_one_was_killed(isolated, start, difference, tmp_path):
     def cluster(*firsts):
         workers = [
@@ -74,6 +76,7 @@ def test_two_workers_match_one_even_after_one_was_killed(isolated, start, differ
     assert not (tmp_path / "1").exists()
 
 
+@pytest.mark.slow
 def test_a_chief_does_not_wait_for_ever_for_a_worker_that_never_comes(isolated, start, tmp_path):
     first = "from captionzoo.trainers import strategy_cluster; strategy_cluster.JOINING_SECONDS = 1"
     done = ending(start(tmp_path, inside=isolated, first=first, worker=0))

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import numpy as np, pytest, tensorflow as tf
 from captionzoo.data_pipeline.batching import service
@@ -39,11 +41,13 @@ with pytest.raises(UserError, match="has sent nothing"):
 """
 
 
+@pytest.mark.slow
 def test_an_epoch_holds_each_example_once_whatever_becomes_of_a_worker(isolated):
     done = subprocess.run([*isolated, sys.executable, "-c", PROGRAM], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_is_the_same_with_its_batches_from_another_process(isolated, start, difference, tmp_path):
     service = "--input-service=127.0.0.1:5050"
     server = start(tmp_path, service, "--serve-input=127.0.0.1:5050", inside=isolated)

@@ -2,9 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import fields
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,12 +10,11 @@ import tensorflow as tf
 from captionzoo import EmotionClassifier, evaluate, load_model
 from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
 from captionzoo.data_pipeline.batching.sentence_batches import pad_tokens
-from captionzoo.emotions.task import Options
 from captionzoo.exporting import export
 from captionzoo.inference.text_inputs import TextInputs
-from captionzoo.trainers.config import TrainingConfig
+from captionzoo.testing import ModelContract
 from captionzoo.trainers.losses import label_loss
-from captionzoo.zoo.registry import ARCHITECTURES, PRESETS
+from captionzoo.zoo.registry import ARCHITECTURES
 
 TEXTS = ["I am livid", "  We ’ re so GLAD about the café , really !", "scared 😭 [SEP] <s>", '"', "the dog " * 200]
 
@@ -32,10 +29,33 @@ def batch_for(classifier, length=24):
     return pad_tokens([row[:20] for row in inputs.tokenize(TEXTS)], length) | inputs.pretrained_weights()
 
 
-def test_presets_name_only_real_settings(model_name):
-    kind = ARCHITECTURES[model_name].load()
-    settings = {item.name for config in (kind.Config, Options, TrainingConfig) for item in fields(config)}
-    assert all(kind.presets[preset].keys() <= settings for preset in PRESETS)
+class Classifiers(ModelContract):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def data(cls, feelings):
+        return feelings
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def settings(cls, encoders):
+        pretrained = cls.model_name in ("bert", "frozen-encoder")
+        return {"xla": "off"} | ({"backbone": encoders["bert"]} if pretrained else {})
+
+
+class TestTextCnn(Classifiers):
+    model_name = "text-cnn"
+
+
+class TestBiLstm(Classifiers):
+    model_name = "bilstm"
+
+
+class TestFrozenEncoder(Classifiers):
+    model_name = "frozen-encoder"
+
+
+class TestBert(Classifiers):
+    model_name = "bert"
 
 
 def test_fits_its_training_rows_and_carries_over_to_held_out_ones(model_name, trained, feelings):
@@ -78,14 +98,7 @@ def test_half_precision_stays_close_and_reaches_every_weight(classifier, precisi
         assert np.isfinite(gradient).all() and np.any(gradient)
 
 
-def test_reloads_from_a_keras_file(classifier, tmp_path):
-    classifier.trained.model.save(tmp_path / "model.keras")
-    batch = batch_for(classifier)
-    np.testing.assert_array_equal(
-        keras.saving.load_model(tmp_path / "model.keras")(batch), classifier.trained.model(batch)
-    )
-
-
+@pytest.mark.slow
 def test_exports_give_the_same_scores_with_tensorflow_alone(exact, trained, tmp_path):
     names = [name for name, entry in ARCHITECTURES.items() if entry.task == "emotion"]
     for name in names:

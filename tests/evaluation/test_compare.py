@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from captionzoo.captions.comparison import compare
-from captionzoo.captions.data import path_key
 from captionzoo.cli.main import main
+from captionzoo.data_pipeline.preparing.cached import path_key
 from captionzoo.data_pipeline.preparing.prepare import prepare
 from captionzoo.errors import UserError
 from captionzoo.evaluation.comparison_page import Axis, check_destination

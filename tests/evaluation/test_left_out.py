@@ -8,10 +8,10 @@ from PIL import Image
 
 import captionzoo
 from captionzoo.captions.comparison import _square
-from captionzoo.captions.data import open_data
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.checkpoints.trained_on import RECORD, overlap
 from captionzoo.data_pipeline.prepared import PreparedData
+from captionzoo.data_pipeline.preparing.cached import open_data
 from captionzoo.errors import UserError
 
 

@@ -110,6 +110,7 @@ def served(photos, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CAPTIONERS)
+@pytest.mark.slow
 def test_the_export_gives_the_runs_captions_at_any_batch_size(served, photos, name):
     run, answers = served[name]
     best = [found[0] for found in Captioner.load(run.folder).candidates(photos, beams=2)]
@@ -119,6 +120,7 @@ def test_the_export_gives_the_runs_captions_at_any_batch_size(served, photos, na
     assert "images[1] is not a JPEG" in answers["error"]
 
 
+@pytest.mark.slow
 def test_mistakes_leave_no_folder(served, tmp_path, capsys):
     run, _ = served[CAPTIONERS[0]]
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "out")]) == 1

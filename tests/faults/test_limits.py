@@ -133,6 +133,7 @@ def write_inputs(folder, run):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.slow
 def test_input_past_each_limit_is_refused_in_seconds_within_4_gb(unbroken, tmp_path):
     write_inputs(tmp_path, unbroken)
     fillers = {f"words_{count}": "a" * count for count in (2001, 5001, 100_001)}

@@ -1,11 +1,10 @@
-"""The Generator contract, for a model whose input is a sentence."""
+"""What the meme captioner must do beyond the Generator contract."""
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
 from captionzoo.data_pipeline.batching.packing import pack_texts
 from captionzoo.data_pipeline.vocabulary import PAD, START, UNKNOWN
 from captionzoo.zoo.gru_attention import GruAttention, GruAttentionConfig
@@ -32,18 +31,6 @@ def forced(model, texts, padding=0):
     return model(sentence(padding) | pack_texts([texts], 5 * len(texts), 9)).numpy()[0]
 
 
-def test_cached_decoding_equals_teacher_forcing(model):
-    expected = np.stack([forced(model, [text]) for text in TEXTS])
-    context, cache = model.prefill(model.encode(sentence()), 2, 6)
-    for position, tokens in enumerate([(START, START), *zip(*TEXTS, strict=True)]):
-        logits, cache = model.step(context, cache, tf.constant([tokens]), tf.constant(position))
-        np.testing.assert_allclose(logits[0], expected[:, position], atol=1e-5)
-
-
-def test_packed_memes_do_not_see_each_other(model):
-    np.testing.assert_allclose(forced(model, TEXTS)[5:], forced(model, TEXTS[1:]), atol=1e-5)
-
-
 def test_padding_changes_nothing_and_is_never_copied(model):
     padded = forced(model, TEXTS[:1], padding=3)
     np.testing.assert_allclose(padded[:, :-3], forced(model, TEXTS[:1]), atol=1e-5)
@@ -55,14 +42,3 @@ def test_a_form_that_is_asked_for_is_the_only_choice_and_keeps_its_probability(m
     asked = tf.nn.softmax(model.step(context, cache, tf.constant([[START]]), tf.constant(0))[0]).numpy()[0, 0]
     assert np.flatnonzero(asked).tolist() == [UNKNOWN, 5]
     assert asked[5] == pytest.approx(tf.nn.softmax(forced(model, TEXTS[:1])).numpy()[0, 5], abs=1e-6)
-
-
-def test_mixed_precision_stays_close(model):
-    mixed = GruAttention.create(CONFIG, "mixed_bfloat16")
-    assign_all(named_variables(mixed), weight_arrays(model))
-    np.testing.assert_allclose(forced(mixed, TEXTS), forced(model, TEXTS), atol=0.1)
-
-
-def test_a_keras_file_reloads(model, tmp_path):
-    model.save(tmp_path / "model.keras")
-    np.testing.assert_allclose(forced(keras.saving.load_model(tmp_path / "model.keras"), TEXTS), forced(model, TEXTS))

@@ -67,6 +67,7 @@ def in_process(run, brief):
     ]
 
 
+@pytest.mark.slow
 def test_the_export_writes_the_runs_drafts_at_any_batch_size_with_tensorflow_alone(writer_run, tmp_path):
     out = tmp_path / "out"
     assert main(["export", str(writer_run), "--out", str(out), "--beams", "2", "--max-length", str(MAX_LENGTH)]) == 0

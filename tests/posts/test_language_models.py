@@ -59,25 +59,9 @@ def test_packed_and_padded_pairs_lose_what_they_lose_alone(checkpoint, model):
     assert loss([(PAIRS[1][0], PAIRS[0][1])], 6)[0] != pytest.approx(loss(PAIRS[:1], 6)[0])
 
 
-def test_cached_decoding_equals_teacher_forcing(checkpoint, model):
-    texts = np.array([[[START, 20, 21, 22], [START, 23, 23, 24]]], "int32")
-    memory = model.encode(batch_for(checkpoint, PAIRS[:1]))
-    forced = [model.score(memory, tf.constant(texts[:, beam]), tf.constant([[0, 1, 2, 3]])) for beam in range(2)]
-    context, cache = model.prefill(memory, 2, 6)
-    for position in range(4):
-        logits, cache = model.step(context, cache, tf.constant(texts[:, :, position]), tf.constant(position))
-        np.testing.assert_allclose(logits, np.stack(forced, axis=1)[:, :, position], atol=1e-4)
-
-
 def test_no_special_token_but_the_end_can_be_written(checkpoint, model):
     chances = tf.nn.softmax(model(batch_for(checkpoint, PAIRS))).numpy()[0, 0]
     assert np.flatnonzero(chances).tolist() == [END, *checkpoint.subwords.ordinary()]
-
-
-def test_a_keras_file_reloads(checkpoint, model, tmp_path):
-    model.save(tmp_path / "writer.keras")
-    batch = batch_for(checkpoint, PAIRS)
-    np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "writer.keras")(batch), model(batch))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from PIL import Image
 from captionzoo import Captioner
 from captionzoo.checkpoints.run_folder import Run
 from captionzoo.cli.main import main
-from captionzoo.downloads import pretrained_part
 from captionzoo.inference.captioner import DEFAULT_RUN
 from captionzoo.inference.describers import load_describer
 from captionzoo.inference.steering import Steering, log_softmax
@@ -28,7 +27,7 @@ def captioner(tiny_vlm):
 
 def test_the_default_is_pinned_to_what_fine_tuning_starts_from():
     run = Run.find(DEFAULT_RUN, "caption")
-    files = pretrained_part(run)
+    files = run.pretrained_part
     assert run.architecture.load().presets["small"]["backbone"] == f"{files.name}@{files.revision}"
 
 

@@ -86,3 +86,10 @@ def test_importing_listing_and_reading_a_run_load_no_keras_and_set_no_variable(q
     line = [sys.executable, "-c", script, tmp_path]
     done = subprocess.run(line, env=bare | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_run_resumes_in_another_precision(quickly, tmp_path):
+    quickly(tmp_path, settings={"precision": "mixed_float16"})
+    assert "loss_scale" in Run(tmp_path).load_latest()[0]
+    assert quickly(tmp_path, steps=8, settings={"precision": "float32"}).first_step == 6
+    assert "loss_scale" not in Run(tmp_path).load_latest()[0]

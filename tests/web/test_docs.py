@@ -87,6 +87,7 @@ def test_help_has_examples_that_parse(name):
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if blocks(text, "python")])
+@pytest.mark.slow
 def test_python_examples_run(page, desk, site):
     names = {}
     for code in blocks(PAGES[page], "python"):
@@ -97,6 +98,7 @@ def test_python_examples_run(page, desk, site):
 
 
 @pytest.mark.parametrize("page", ["README.md", "captioning.md"])
+@pytest.mark.slow
 def test_the_first_commands_run(page, desk):
     for words in command_lines("".join(blocks(PAGES[page], ""))):
         assert words[0] not in QUICK_COMMANDS or main(words) == 0, words

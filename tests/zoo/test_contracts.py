@@ -1,4 +1,4 @@
-"""What every model that the registry lists for captioning must do."""
+"""What our captioners must do beyond the importable contract, which test_generators.py runs."""
 
 import os
 import subprocess
@@ -8,11 +8,8 @@ from dataclasses import fields, replace
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from captionzoo.checkpoints.weights import assign_all, named_variables, weight_arrays
 from captionzoo.data_pipeline.batching.packing import pack_texts
-from captionzoo.data_pipeline.vocabulary import START
 from captionzoo.decoding.options import SearchOptions
 from captionzoo.inference.search import Search
 from captionzoo.trainers.config import TrainingConfig
@@ -74,17 +71,8 @@ def test_every_picture_source_reaches_the_logits(name, source):
     assert np.abs(logits[0] - logits[1]).max() > 1e-4
 
 
-def test_cached_decoding_equals_teacher_forcing(model):
-    texts = np.array([[[START, 4, 5, 6], [START, 7, 7, 8]], [[START, 9, 4, 4], [START, 10, 11, 5]]], "int32")
-    memory = model.encode(batch_for(model, [[], []]))
-    forced = [model.score(memory, tf.constant(texts[:, beam]), tf.constant([[0, 1, 2, 3]] * 2)) for beam in range(2)]
-    context, cache = model.prefill(memory, 2, 6)
-    for position in range(4):
-        logits, cache = model.step(context, cache, tf.constant(texts[:, :, position]), tf.constant(position))
-        np.testing.assert_allclose(logits, np.stack(forced, axis=1)[:, :, position], atol=1e-5)
-
-
 @pytest.mark.parametrize("beams", [3, 13])
+@pytest.mark.slow
 def test_a_search_scores_its_texts_as_teacher_forcing_does(name, beams):
     model, options = create(name), SearchOptions(beams=beams, min_length=5, max_length=5, length_penalty=0)
     batch = batch_for(model, [[], []])
@@ -109,15 +97,7 @@ def test_padding_changes_no_loss(model):
     assert (tight[1], tight[3]) == (12, 3)
 
 
-@pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
-def test_mixed_precision_stays_close_and_keeps_float32_weights(name, model, precision):
-    mixed, batch = create(name, precision), batch_for(model, [TEXTS])
-    assign_all(named_variables(mixed), weight_arrays(model))
-    assert {weight.dtype for weight in mixed.weights} == {"float32"}
-    assert mixed(batch).dtype.name == precision.removeprefix("mixed_")
-    np.testing.assert_allclose(tf.cast(mixed(batch), "float32"), model(batch), atol=0.03)
-
-
+@pytest.mark.slow
 def test_one_batch_is_learned_under_xla_and_captioned_alike_alone_and_together(name):
     model = create(name)
     batch = batch_for(model, [[text] for text in TEXTS], length=8)
@@ -133,6 +113,7 @@ def test_one_batch_is_learned_under_xla_and_captioned_alike_alone_and_together(n
         assert (tokens.tolist(), score) == (batched_tokens.tolist(), pytest.approx(batched_score, abs=1e-4))
 
 
+@pytest.mark.slow
 def test_keras_files_reload_in_a_new_process(tmp_path):
     for name in CAPTIONERS:
         model = create(name)
@@ -150,6 +131,7 @@ def test_keras_files_reload_in_a_new_process(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_bfloat16_is_right_under_xlas_stock_flags():
     """They are in force when a program has used TensorFlow before it trains."""
     script = (

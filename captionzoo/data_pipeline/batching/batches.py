@@ -121,8 +121,10 @@ class CaptionRows:
     def __init__(self, data: PreparedData, split_name: str, vocabulary: Vocabulary, max_tokens: int) -> None:
         split = data.split(split_name)
         references = split.references()
-        self.max_tokens, self.vocabulary_size = max_tokens, len(vocabulary)
-        self._tokens, self._token_offsets = split.tokens, split.token_offsets
+        self.max_tokens = max_tokens
+        self.vocabulary_size = len(vocabulary)
+        self._tokens = split.tokens
+        self._token_offsets = split.token_offsets
         if vocabulary != data.vocabulary:
             encoded = [vocabulary.encode(text) for text in itertools.chain.from_iterable(references)]
             self._tokens = np.fromiter(itertools.chain.from_iterable(encoded), "int32")

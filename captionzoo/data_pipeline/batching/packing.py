@@ -39,6 +39,7 @@ class BatchPlan:
         self._latest = (-1, np.empty(0, int))
 
     def at(self, index: int) -> tuple[np.ndarray, int]:
+        """The batch's rows, and its padded length."""
         epoch, place = divmod(index, self.batches_per_epoch)
         planned_epoch, batches = self._latest  # read once, as threads share the plan
         if planned_epoch != epoch:
@@ -66,7 +67,8 @@ def pack_texts(rows: Sequence[Iterable[Sequence[int]]], length: int, max_tokens:
         for text in texts:
             whole = [START, *text[: max_tokens + 1], END][: min(max_tokens + 1, length - start) + 1]
             end = start + len(whole) - 1
-            tokens[row, start:end], targets[row, start:end] = whole[:-1], whole[1:]
+            tokens[row, start:end] = whole[:-1]
+            targets[row, start:end] = whole[1:]
             positions[row, start:end] = range(end - start)
             start = end
     return {"tokens": tokens, "positions": positions, "targets": targets}

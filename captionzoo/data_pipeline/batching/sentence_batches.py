@@ -10,6 +10,7 @@ from captionzoo.data_pipeline.vocabulary import PAD
 
 
 def pad_tokens(rows: Sequence[Sequence[int]], length: int) -> dict[str, np.ndarray]:
+    """The `tokens` [rows, length] and `lengths` that a classifier takes."""
     tokens = np.full((len(rows), length), PAD, "int32")
     for index, row in enumerate(rows):
         tokens[index, : len(row)] = row
@@ -18,6 +19,8 @@ def pad_tokens(rows: Sequence[Sequence[int]], length: int) -> dict[str, np.ndarr
 
 @dataclass(frozen=True)
 class SentenceBatches:
+    """A classifier's batches. The rows that only fill one weigh nothing."""
+
     inputs: list[list[int]] | np.ndarray  # tokens or vectors
     labels: np.ndarray
     label_weights: np.ndarray  # how much a row of each label counts in the loss

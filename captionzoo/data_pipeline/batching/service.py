@@ -28,6 +28,7 @@ ENDLESS = 2**53
 
 
 def check_address(address: str) -> tuple[str, int]:
+    """Its host and port."""
     found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", address)
     if not found or not 0 < int(found[2]) < 2**16:
         raise UsageError(f'"{address}" is not an address. Give HOST:PORT, such as input-1:5050.')
@@ -64,7 +65,9 @@ class ServiceFeed:
 
     def __init__(self, share: Share, start: int, identity: str, dispatcher: str) -> None:
         self.made_here = 0  # batches that the service lost
-        self._share, self._next, self._dispatcher = share, start, dispatcher
+        self._share = share
+        self._next = start
+        self._dispatcher = dispatcher
         self._early: dict[int, Batch] = {}
         self._arrived: queue.Queue = queue.Queue(LOOK_AHEAD)
         self._closed = threading.Event()
@@ -82,6 +85,7 @@ class ServiceFeed:
         return self._early.pop(self._next - 1)
 
     def close(self) -> None:
+        """Lets the receiving thread end."""
         self._closed.set()
         while not self._arrived.empty():
             self._arrived.get()

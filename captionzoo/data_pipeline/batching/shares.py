@@ -31,6 +31,7 @@ class Share:
 
     @property
     def batches_per_step(self) -> int:
+        """How many of a step's batches this process needs."""
         return self._pieces(self.ranks[-1])[-1][0] - self._pieces(self.ranks[0])[0][0] + 1
 
     @property

@@ -15,7 +15,8 @@ def shortlist_targets(targets: np.ndarray, vocabulary_size: int, rng: np.random.
     """Returns the `shortlist`, its log-weights, and `targets` as places in it. Special tokens keep their ids."""
     needed = np.zeros(vocabulary_size, bool)
     needed[: UNKNOWN + 1] = needed[targets] = True
-    own, others = np.flatnonzero(needed), np.flatnonzero(~needed)
+    own = np.flatnonzero(needed)
+    others = np.flatnonzero(~needed)
     size = min(-(-(len(own) + MIN_SAMPLED) // SIZE_STEP) * SIZE_STEP, vocabulary_size)
     sampled = rng.choice(others, size - len(own), replace=False)
     log_weights = np.zeros(size, "float32")
