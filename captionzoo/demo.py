@@ -15,7 +15,7 @@ from captionzoo.training import train
 log = logging.getLogger(__name__)
 
 SCENES = {"train": 4000, "validation": 200, "test": 300}
-STEPS = 1500
+STEPS = 800
 SETTINGS = {"width": 64, "augment": 0.3, "word_dropout": 0, "buckets": 1, "patience": 0}
 SHOWN = 24
 

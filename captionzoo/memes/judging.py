@@ -17,19 +17,23 @@ ADDED_WORD_COST = 1.5
 CUT_COST = 3.0
 UNCUED_COST = 5.0
 CUED_BONUS = 1.0  # a form that the sentence calls for makes a better meme than one that takes any sentence
+FLAT_COST = 1.5
 LOWEST_MERIT = -6.0
 TRUSTED_MERIT = -4.0  # below this, the last resort is the safer first choice
 
 # These say "not" by themselves: "I can't sleep" is "one does not simply | sleep".
 NEGATING_FORMS = {"y-u-no", "one-does-not-simply", "that-would-be-great", "i-dont-always", "bad-time", CHOICE}
 REORDERING_FORMS = {CHOICE, "everywhere", "i-dont-always", "not-sure-if", "bad-time", "that-would-be-great"}
-CHOOSING = r"(?i)\b(than|instead|over|not|prefer\w*|switch\w*|swap\w*|ditch\w*|traded|gave up|from)\b"
+CHOOSING = (
+    r"(?i)^(?!.*(n't|[^,] not|never)\b).*(, not\b|\b(instead|prefer|switch|swap|ditch|traded|gave up|any day)"
+    r"|\b(better|nicer|rather|(like|love) .* more) than)"
+)
 # These take a thing or an action, where the other forms take a whole statement.
 PHRASE_FORMS = NEGATING_FORMS | REORDERING_FORMS | {"brace-yourselves", "nope", "and-its-gone", "challenge-accepted"}
 _STATEMENT = r"(?<!\?)$"
 # What a sentence must hold for a form to be apt. The form says these words in its own way, so they may be left out.
 CUES = {
-    CHOICE: rf"{CHOOSING}|\bbetter\b",
+    CHOICE: r"\b(instead|prefer\w*|switch\w*|swap\w*|ditch\w*|traded|gave up|than|better|rather|not|any day)\b",
     "advice": r"^(if|when|how|what|where|which|who|always|never)\b",
     "am-i-the-only-one": r"^i (?!am\b|can|think|\w+ed\b)|\banyone\b",
     "and-its-gone": r"\b(gone|goes|lost|miss|away|vanished|disappeared|where did|so much for)\b",
@@ -46,9 +50,14 @@ BEFORE_BARE_VERB = {"y u no", "one does not simply", "I don't always", "could"}
 ME = {"i", "i'm", "im", "i've", "am", "me", "my", "myself", "we", "we're", "we've", "us", "our"}
 YOU = {"you", "you're", "you've", "your", "yourself"}
 MY = {"my", "our"}
-NOT_KNOWING = r"(?i)^(?!you).*\b(know|understand|get|idea|clue|sense|sure|forgot\w*|remember|dunno|idk|confus\w+)\b"
+NOT_KNOWING = (
+    r"(?i)^(?!you).*((n'?t|not|no|never) (\w+ )?(know|understand|get|idea|sense|sure|remember|learn\w*)"
+    r"|\b(forgot\w*|dunno|idk|confus\w+))\b"
+)
+CHAT_ENDINGS = {"lol", "lmao", "haha", "tbh", "smh", "rn", "ugh", "yay", "omg"}
+FLAT_FORMS = {"true-story", "what-if-i-told-you"}  # they take any statement, and add little to most
 CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
-NEVER_BEFORE_FIRST = {*f"{words.PREPOSITIONS} {words.AUXILIARIES} what".split()} - {"am"}
+NEVER_BEFORE_FIRST = {*f"{words.PREPOSITIONS} {words.AUXILIARIES} what who why how where".split()} - {"am"}
 NEVER_LAST = {*f"{words.DETERMINERS} {words.LINKS} of i i'm i've you're you've we're it's".split()}
 
 
@@ -96,6 +105,7 @@ def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
     # The model is too ready to read a comma as "is".
     cost = ADDED_WORD_COST * sum(words.is_content(word) or word in ("is", "are") for word in added)
     cost += UNCUED_COST * (not cues or _breaks_a_clause(draft, sentence)) - CUED_BONUS * bool(cued)
+    cost += FLAT_COST * (draft.form in FLAT_FORMS)
     for copied, run in groupby(range(len(sentence)), key=draft.places.__contains__):
         places = list(run)
         lost = 0 if copied else sum(matters(place) and sentence[place].lower() not in kept for place in places)
@@ -261,7 +271,10 @@ def _announces_a_thing(draft: Draft) -> bool:
 
 
 def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:
-    """A line ends on "the" or "and", or on "is" or "with" where the sentence goes on."""
+    """A line ends on "the" or "and", or on "is" or "with" where the sentence goes on; or a statement is cut."""
+    rest = sentence[max(draft.places) + 1 :]
+    if draft.form in FORMS.keys() - PHRASE_FORMS and rest and words.is_content(rest[0]) and rest[0] not in CHAT_ENDINGS:
+        return True
     for piece, after in pairwise([*draft.pieces, BAR]):
         if after == BAR and isinstance(piece, int):
             word, following = sentence[piece].lower(), sentence[piece + 1 : piece + 2]
@@ -276,8 +289,10 @@ def _misuses_a_verb(written: list[str], lexicon: Lexicon) -> bool:
     """As in "y u no ate", or "who wanteds"."""
     for before, word, after in zip(["", *written], written, [*written[1:], ""], strict=False):
         if after in (words.DROP_S, words.ADD_S):
-            if not lexicon.knows(words.join([word, after])):
+            if not (words.is_content(word) and lexicon.knows(words.join([word, after]))):
                 return True
+        elif before == "who" and word.lower() in f"{words.LINKS} {words.PREPOSITIONS}".split():
+            return True
         elif before in BEFORE_BARE_VERB:
             inflected = regex.fullmatch(rf"{words.PAST}|.{{3,}}ing|.+[^su]s", word) or _negates(word)
             if inflected or not (words.is_content(word) or word.lower() in ("be", "do", "have", "just")):

@@ -8,7 +8,8 @@ def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
     "frozen" applies on top of "small" with a backbone, and "cider" on top of any preset with that objective.
     """
-    from_scratch = {"optimizer": "muon", "batch_norm": True, "contrastive": 0.7}
+    # The last gains come as the learning rate falls, so a few noisy validations must not end the run before that.
+    from_scratch = {"optimizer": "muon", "batch_norm": True, "contrastive": 0.7, "patience": 10}
     shared: dict[str, dict[str, Any]] = {
         "tiny": {"width": 32, "heads": 2, "picture_size": 32, "cnn_stages": 1, "buckets": 1, "learning_rate": 5e-3},
         "small": from_scratch | {"accumulate": 2, "learning_rate": 5e-3, "row_tokens": 28, "epochs": 50},
@@ -22,9 +23,10 @@ def captioner_presets(**own: dict[str, Any]) -> dict[str, dict[str, Any]]:
             "word_dropout": 0.1,
             "contrastive": 0.0,
             "row_tokens": 0,
+            "patience": 5,
             "epochs": 16,
         },
-        "cider": {"learning_rate": 5e-4, "weight_decay": 0.0, "word_dropout": 0.0, "row_tokens": 28, "epochs": 10},
+        "cider": {"learning_rate": 5e-4, "weight_decay": 0.0, "row_tokens": 28, "epochs": 10},
     }
     return {name: settings | own.get(name, {}) for name, settings in shared.items()}
 

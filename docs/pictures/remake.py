@@ -47,6 +47,7 @@ def main() -> None:
         for name in sys.argv[1:] or jobs:
             page = browser.new_page(viewport={"width": WIDTH, "height": 2 * HEIGHT}, device_scale_factor=1.6)
             page.goto(f"{server.url}#{name}")
+            page.locator(f"[data-job={name}]").wait_for()
             page.evaluate("document.documentElement.style.scrollbarGutter = 'auto'")
             shown, last_to_come = jobs[name](page)
             expect(last_to_come).to_be_visible(timeout=900_000)

@@ -37,6 +37,13 @@ def draft(sentence, form, pieces, log_probability=0.0):
         ("Printer ate my lunch", "this-is-fine", [0, 1, 1, 3, *FINE], "repeats itself"),
         ("Printer ate my lunch", "nope", [0, 1, 2, 3, *FINE], "not in its form"),
         ("I ate my lunch", "success", [0, 1, 2, 3, "|", "feels bad man"], "not in its form"),
+        ("printer is getting mad", "this-is-fine", [0, 1, 2, *FINE], "stops in mid-phrase"),
+        ("printer ate lunch lol", "this-is-fine", [0, 1, 2, *FINE], None),
+        ("who ate my lunch", "this-is-fine", [1, 2, 3, *FINE], "starts in mid-phrase"),
+        ("lunch should not cost more than work", "prefer", [6, "|", 0], "makes up a choice"),
+        ("lunch isn't better than work", "prefer", [4, "|", 0], "makes up a choice"),
+        ("I get lunch", "too-afraid-to-ask", [0, 1, 2, "|", "I'm too afraid to ask"], "has nothing to ask"),
+        ("I don't get work", "too-afraid-to-ask", [0, 1, 2, 3, "|", "I'm too afraid to ask"], None),
         ("mad at my printer", "this-is-fine", [2, 3, *FINE], "starts in mid-phrase"),
         ("mad at my printer", "nope", [2, 3, "|", "nope nope nope"], None),
         ("work ate lunch but mine", "this-is-fine", [0, 1, 2, *FINE], "loses its turn"),
@@ -67,11 +74,13 @@ def test_a_draft_that_keeps_the_subject_beats_a_likelier_one_and_an_aside_costs_
     assert ranked([cut, whole, brief], words.split(sentence), LEXICON, lowest=-1) == []
 
 
-@pytest.mark.parametrize(("sentence", "first"), [("I must work", "challenge-accepted"), ("I often work", "true-story")])
+@pytest.mark.parametrize(
+    ("sentence", "first"), [("I must work", "challenge-accepted"), ("I often work", "this-is-fine")]
+)
 def test_a_form_comes_first_only_where_the_sentence_calls_for_it(sentence, first):
     drafts = [
         draft(sentence, "challenge-accepted", [0, 1, 2, "|", "challenge accepted"], -1.0),
-        draft(sentence, "true-story", [0, 1, 2, "|", "true story"], -1.5),
+        draft(sentence, "this-is-fine", [0, 1, 2, *FINE], -1.5),
     ]
     assert ranked(drafts, words.split(sentence), LEXICON, lowest=-20)[0].form == first
 

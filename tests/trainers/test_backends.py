@@ -19,8 +19,9 @@ from captionzoo.zoo.registry import ARCHITECTURES
 
 pytestmark = pytest.mark.slow
 
-MODELS = [name for name, entry in ARCHITECTURES.items() if entry.task in ("caption", "emotion") and entry.is_built_in]
+MODELS = [name for name, entry in ARCHITECTURES.items() if entry.task in ("caption", "emotion") and not entry.own_task]
 SETTINGS = {"xla": "off", "precision": "float32", "dropout": 0.1, "buckets": 1, "batch_size": 16}
+SMALL_RECIPE = {"optimizer": "muon", "batch_norm": True, "contrastive": 0.7}
 # Takes each run to step 4, where no TensorFlow can be imported.
 ON_JAX = """
 import json, sys
@@ -67,6 +68,7 @@ def relayed(prepared_scenes, sentences, tmp_path_factory):
     for model in MODELS:
         data = prepared_scenes.folder if ARCHITECTURES[model].task == "caption" else sentences
         settings = SETTINGS | ({"backbone": str(encoder)} if model in ("bert", "frozen-encoder") else {})
+        settings |= SMALL_RECIPE if model == "perceiver" else {}
         runs[model] = {"model": model, "data": str(data), "preset": "tiny", "steps": 6, "settings": settings}
         runs[model] |= {"out": str(folder / model), "save_every": 2}
         snapshot = keras.callbacks.LambdaCallback(
