@@ -19,7 +19,8 @@ from captionzoo.cli.main import main
 from captionzoo.data_pipeline.preprocessing import CaptionPreprocessing
 from captionzoo.data_pipeline.vocabulary import Vocabulary
 from captionzoo.errors import UserError
-from captionzoo.exports.saved_model import STRINGS, check_destination, write_saved_model
+from captionzoo.exports.folders import check_destination
+from captionzoo.exports.saved_model import STRINGS, write_saved_model
 from captionzoo.inference.captioner import Captioner
 from captionzoo.pretrained.backbones import resolve_backbone
 from captionzoo.zoo.registry import ARCHITECTURES
@@ -153,7 +154,7 @@ def test_an_earlier_export_is_replaced_only_by_a_whole_one(tmp_path, monkeypatch
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("captionzoo.exports.saved_model.write_versioned", full_disk)
+    monkeypatch.setattr("captionzoo.exports.folders.write_versioned", full_disk)
     with pytest.raises(OSError, match="No space"):
         write_saved_model(repeater(3), out, {})
     assert (echoes(out), list(tmp_path.iterdir())) == (2, [out])

@@ -1,3 +1,5 @@
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -56,7 +58,7 @@ def test_accumulating_uneven_batches_equals_one_large_batch():
 
 
 @pytest.mark.parametrize(
-    ("optimizer", "precision"), [*zip(OPTIMIZERS, ["mixed_float16", "mixed_bfloat16", "float32"], strict=True)]
+    ("optimizer", "precision"), [*zip(OPTIMIZERS, itertools.cycle(["mixed_float16", "mixed_bfloat16", "float32"]))]
 )
 def test_each_optimizer_and_precision_learns(optimizer, precision):
     student = learner(precision, optimizer=optimizer)
