@@ -27,6 +27,7 @@ from captionzoo.trainers.config import OPTIMIZERS, OWN, Budget, TrainingConfig, 
 from captionzoo.trainers.settings import (
     MACHINE_SETTINGS,
     preset_settings,
+    refuse_another_model,
     refuse_changes,
     settings_of,
     stored_settings,
@@ -228,6 +229,8 @@ def _request(
 ) -> Request:
     if parent and parent.description.model != model:
         raise UsageError(f"{parent.folder} holds {parent.description.model}, so fine-tune it as that, not as {model}.")
+    if resumed:
+        refuse_another_model(resumed, model)
     model_class = architecture(model).load()
     task = task_of(model)
     kinds = [model_class.Config, task.options, TrainingConfig]
@@ -244,7 +247,7 @@ def _request(
     resolved = unasked | asked
     if resumed:
         defaults = {item.name: item.default for kind in kinds for item in fields(kind)}
-        refuse_changes(resumed, model, preset, asked, defaults | unasked)
+        refuse_changes(resumed, preset, asked, defaults | unasked)
         for_this_machine = {name: (defaults | resolved)[name] for name in MACHINE_SETTINGS}
         resolved = stored_settings(resumed.description) | for_this_machine
     return Request(

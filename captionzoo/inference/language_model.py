@@ -134,7 +134,7 @@ class LocalModel:
         """A log that has read the prompt and the start of a text, and the logits of what comes next."""
         if self.checkpoint.has_encoder:
             log = TokenLog(self._reader, self._shape, self._encoder({"tokens": np.array([prompt], "int32")}))
-            return log, log.read(text, first_place=0)
+            return log, log.read(text, first_place=0) if text else np.empty(0)
         blank = {"pictures": np.zeros((1, 1, self._shape["width"]), "float32")}
         log = TokenLog(self._reader, self._shape, {} if pictures is None else blank)
         return log, log.read(prompt + text, -len(prompt), {} if pictures is None else {"pictures": pictures})

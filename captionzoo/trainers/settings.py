@@ -41,14 +41,23 @@ def stored_settings(description: Description) -> dict[str, Any]:
     return description.config | description.options | description.training
 
 
-def refuse_changes(run: Run, model: str, preset: str, asked: dict[str, Any], unasked: dict[str, Any]) -> None:
+def refuse_another_model(run: Run, model: str) -> None:
+    """Comes before the run's settings are read, since they are those of its own model."""
+    _refuse_differences(run, {"model": (run.description.model, model)})
+
+
+def refuse_changes(run: Run, preset: str, asked: dict[str, Any], unasked: dict[str, Any]) -> None:
     """Compares only what the user asked for, then or now, so that a release with other defaults still resumes."""
     began = run.description
     stored = stored_settings(run.description)
-    pairs: dict[str, tuple[Any, Any]] = {"model": (began.model, model), "preset": (began.preset, preset)}
+    pairs: dict[str, tuple[Any, Any]] = {"preset": (began.preset, preset)}
     named = asked.keys() | began.asked.keys() | {"vectors"}  # a file is read only if the user names it
     for name in sorted(named - MACHINE_SETTINGS):
         pairs[name] = (stored.get(name, unasked.get(name)), (unasked | asked).get(name))
+    _refuse_differences(run, pairs)
+
+
+def _refuse_differences(run: Run, pairs: dict[str, tuple[Any, Any]]) -> None:
     if changes := [f"{name} was {before} and is now {now}" for name, (before, now) in pairs.items() if before != now]:
         raise UserError(f"{run.folder} cannot be resumed: {'; '.join(changes)}. Undo that, or pass another --out.")
 

@@ -8,6 +8,7 @@ from captionzoo import EmotionClassifier, UserError, evaluate, train
 from captionzoo.checkpoints.run_folder import BUNDLED, Run
 from captionzoo.cli.main import main
 from captionzoo.evaluation.classification import classification_metrics
+from captionzoo.inference.text_inputs import tokenize
 from captionzoo.pretrained.text_encoders import TextEncoder
 
 QUICK = {"precision": "float32", "xla": "off"}
@@ -66,10 +67,10 @@ def test_balancing_gives_each_label_the_same_weight_in_an_epoch(tmp_path):
 def test_word_vectors_stay_fixed_and_cover_words_that_training_lacks(feelings, tmp_path):
     (tmp_path / "glove.txt").write_text("glad 1 2\ncheerful 3 4\n")
     settings = QUICK | {"vectors": tmp_path / "glove.txt"}
-    for steps in (2, 4):  # the second sitting resumes
+    for steps in (2, 4):  # the second call resumes
         train("text-cnn", feelings, tmp_path / "run", preset="tiny", steps=steps, settings=settings)
     classifier = EmotionClassifier.load(tmp_path / "run")
-    (ids,) = classifier.inputs.tokenize(["glad cheerful bus"])
+    (ids,) = tokenize(classifier.reader, ["glad cheerful bus"], classifier.max_tokens)
     assert classifier.model.words.fixed.numpy()[ids].tolist() == [[1, 2], [3, 4], [0, 0]]
 
 
