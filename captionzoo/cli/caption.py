@@ -14,8 +14,10 @@ examples:
 import argparse
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,8 +109,13 @@ def _results(arguments: argparse.Namespace, paths: list[Path]) -> Iterator[tuple
     fields = {name: value for name, value in search.items() if name != "seed"}
     SearchOptions(max_length=fields.pop("max_length", sys.maxsize), **fields)
 
+    from captionzoo.data_pipeline.pictures import load_square
     from captionzoo.inference.captioner import Captioner
 
+    # Nor is a model fetched until one picture has opened.
+    paths = list(dropwhile(lambda path: _loaded(partial(load_square, size=8), path) is None, paths))
+    if not paths:
+        return
     captioner = Captioner.load(arguments.run, **given(arguments, ("model", "endpoint")))
     search |= given(arguments, ("detail", "prompt", "prefix", "suffix"))
     for path, candidates in _caption_readable(captioner, paths, search):
@@ -128,19 +135,21 @@ def _pictures_in(named: Path) -> list[Path]:
     return paths
 
 
+def _loaded(load: Callable[[Path], Any], path: Path) -> Any:
+    try:
+        return load(path)
+    except UserError as error:
+        log.error("captionzoo: %s", error)
+        return None
+
+
 def _caption_readable(
     captioner: "Captioner", paths: list[Path], search: dict[str, Any]
 ) -> Iterator[tuple[Path, list["Candidate"]]]:
     from captionzoo.inference.search import in_chunks
     from captionzoo.progress import ProgressBar
 
-    def load(path: Path) -> Any:
-        try:
-            return captioner.load_picture(path)
-        except UserError as error:
-            log.error("captionzoo: %s", error)
-            return None
-
+    load = partial(_loaded, captioner.load_picture)
     with ThreadPoolExecutor() as pool, ProgressBar(label="Captioning", total=len(paths), unit="picture") as bar:
         for chunk in in_chunks(paths, captioner.chunk_size):
             loaded = [pair for pair in zip(chunk, pool.map(load, chunk), strict=True) if pair[1] is not None]

@@ -19,8 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from captionzoo.data_pipeline.readers.labelled import check_texts
     from captionzoo.inference.classifier import EmotionClassifier
 
+    check_texts(arguments.texts)  # a mistake should not wait for a download
     emotions = EmotionClassifier.load(arguments.run).classify(arguments.texts)
     for text, emotion in zip(arguments.texts, emotions, strict=True):
         readable = f"{emotion.label}\t{emotion.scores[emotion.label]:.2f}\t{' '.join(text.split())}"
