@@ -15,7 +15,7 @@ _CLAUSE = regex.compile(
 )
 _LOOSE_END = regex.compile(
     r"(?:[\s,;:(-]+|\b(?:an?|the|its|their|his|her|and|or|but|with|of|in|on|at|to|for|from|by|that|which|is|are|has|"
-    r"have|there|it)\b)+$(?r)"
+    r"have|there|it|reads|says)\b)+$(?r)"
 )
 _READING = regex.compile(r"[\"“][^\"“”]*[\"”]?|(?<=\S )(?:[\p{Lu}\d][\w'&.-]*(?<!\.)(?: (?=[\p{Lu}\d]))?)+")
 _BEFORE_NOUN = regex.compile(r" (?!(?:on|in|at|and|with|written|is|that|which|by|for|to|of|from)\b)\p{Ll}")

@@ -7,6 +7,7 @@ EMOTIONS = ("joy", "sadness", "anger", "fear", "neutral")
 BREAK = " | "
 CHOICE = "prefer"
 PLAIN = "plain"  # the form of a caption that has no other
+QUESTION = r"(.*\?$|(is|are|does|do (i|you|we)|can (i|you|we)|should|who|why|what(?! a)|how (do|is|come))\b)"
 
 _JOY = ("joy",)
 _SADNESS = ("sadness",)
@@ -110,10 +111,10 @@ FRAMES = {
         "{} | please send help": "panic",
     },
     "neutral": {
+        "{} | follow me for more thrilling updates": "deadpan",
         "breaking news | {}": "breaking-news",
         "{} | true story": "true-story",
         "{} | thanks for coming to my TED talk": "deadpan",
-        "{} | follow me for more thrilling updates": "deadpan",
         "{} | alert the media": "deadpan",
     },
 }
@@ -131,7 +132,7 @@ def suits(form: str, emotion: str) -> bool:
 
 def frames_for(sentence: str, emotion: str) -> dict[str, str]:
     """The frames that can take the sentence whole, with their forms."""
-    if sentence.endswith("?") and emotion not in ("joy", "sadness", "anger"):
+    if re.match(QUESTION, sentence.lower()) and emotion not in ("joy", "sadness", "anger"):
         return {frame: form for frame, form in QUESTION_FRAMES.items() if suits(form, emotion)}
     return FRAMES.get(emotion, FRAMES["neutral"])
 

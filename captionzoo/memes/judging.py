@@ -8,7 +8,7 @@ from itertools import groupby, pairwise, takewhile
 import regex
 
 from captionzoo.memes import words
-from captionzoo.memes.forms import BREAK, CHOICE, FORMS, PLAIN, frames_for, stock_form
+from captionzoo.memes.forms import BREAK, CHOICE, FORMS, PLAIN, QUESTION, frames_for, stock_form
 from captionzoo.memes.lexicon import BAR, Lexicon, Piece
 
 # Merit is a log-probability, less these costs. They were set on development sentences.
@@ -30,7 +30,9 @@ CHOOSING = (
 )
 # These take a thing or an action, where the other forms take a whole statement.
 PHRASE_FORMS = NEGATING_FORMS | REORDERING_FORMS | {"brace-yourselves", "nope", "and-its-gone", "challenge-accepted"}
-_STATEMENT = r"(?<!\?)$"
+_STATEMENT = rf"^(?!{QUESTION})"
+_EVENT = rf"{_STATEMENT}(?=.*\b({words.PAST}|(is|are|am|'m) \w+ing|will|just|now|today|finally)\b)"
+_OPINION = r"\b(?=should|love|hate|prefer|(?<!\bme \w+ )than|best|worst|belong|are (?!\w+ing)|is (just|an?|\w+ly|\w+$))"
 # What a sentence must hold for a form to be apt. The form says these words in its own way, so they may be left out.
 CUES = {
     CHOICE: r"\b(instead|prefer\w*|switch\w*|swap\w*|ditch\w*|traded|gave up|than|better|rather|not|any day)\b",
@@ -40,12 +42,22 @@ CUES = {
     "bad-time": r"^(if|when|avoid|remember|never|don't|be sure)\b",
     "brace-yourselves": r"\b(dreading|coming|wait for|forward to|on the way|near|soon|tomorrow|next|on \w+day)\b",
     "challenge-accepted": r"\b(i|we)\b.*(\b(need|have|going|planning|plan|got|want) to|\bmust)\b",
-    "change-my-mind": r"\b(?=should|love|hate|prefer|than|best|worst|belong|are |is (just|an?|\w+ly|\w+$))",
+    "change-my-mind": rf"{_STATEMENT}(?=.*{_OPINION})",
     "everywhere": r"\b(everywhere|all over|all around|every|covered|full of|so many|nothing but)\b",
     "not-sure-if": r"\b(or|think|feeling|wonder\w*|maybe|might|sure)\b|^(is|was|did|am|are)\b",
     "one-does-not-simply": r"\b(can'?t|cannot|hard to|how do|how dare|tried to)\b(?! (stand|believe|wait|stop|be)\b)",
     "that-would-be-great": r"^(stop|quit|get|turn|would|could|can)\b|\b(please|keeps?|should|wish|(needs|has) to)\b",
-} | dict.fromkeys(["breaking-news", "good-news", "that-feeling-when", "true-story", "what-if-i-told-you"], _STATEMENT)
+    "breaking-news": _EVENT,
+    "are-you-kidding-me": r"^(?!.*\b(should|hate|makes? me|drives? me)\b)",
+} | dict.fromkeys(["good-news", "that-feeling-when", "true-story", "what-if-i-told-you"], _STATEMENT)
+# The same for the stock lines that do not suit every sentence of their emotion.
+LINE_CUES = {
+    "and I took that personally": rf"\b({words.PAST}|keeps?)\b",
+    "thanks, I hate it": r"^(?!.*\bhate\b)",
+    "thanks for coming to my TED talk": CUES["change-my-mind"],
+    "alert the media": _EVENT,
+    "follow me for more thrilling updates": _STATEMENT,
+}
 BEFORE_BARE_VERB = {"y u no", "one does not simply", "I don't always", "could"}
 ME = {"i", "i'm", "im", "i've", "am", "me", "my", "myself", "we", "we're", "we've", "us", "our"}
 YOU = {"you", "you're", "you've", "your", "yourself"}
@@ -54,7 +66,8 @@ NOT_KNOWING = (
     r"(?i)^(?!you).*((n'?t|not|no|never) (\w+ )?(know|understand|get|idea|sense|sure|remember|learn\w*)"
     r"|\b(forgot\w*|dunno|idk|confus\w+))\b"
 )
-CHAT_ENDINGS = {"lol", "lmao", "haha", "tbh", "smh", "rn", "ugh", "yay", "omg"}
+PARTICLES = {"out", "up", "off", "down", "over", "away", "back"}
+CHAT_WORDS = {"bruh", "bro", "dude", "ngl", "lol", "lmao", "haha", "tbh", "smh", "rn", "ugh", "yay", "omg"}
 FLAT_FORMS = {"true-story", "what-if-i-told-you"}  # they take any statement, and add little to most
 CLAUSE_OPENERS = set(words.LINKS.split()) - {"than", "as"}
 NEVER_BEFORE_FIRST = {*f"{words.PREPOSITIONS} {words.AUXILIARIES} what who why how where".split()} - {"am"}
@@ -97,14 +110,16 @@ def merit(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> float:
     def goes_on(place: int) -> bool:
         return matters(place) or sentence[place] in words.DETERMINERS.split()
 
-    cues = [match[0] for match in regex.finditer(CUES.get(draft.form, ""), " ".join(sentence).lower())]
+    said = " ".join(sentence).lower()
+    cues = [match[0] for match in regex.finditer(CUES.get(draft.form, ""), said)]
+    is_apt = cues and all(regex.search(LINE_CUES.get(line, ""), said) for line in draft.stock_lines)
     cued = " ".join(cues).split() if draft.form in PHRASE_FORMS else []
     kept = {word.lower() for word in [*words.split(draft.text), *(sentence[place] for place in draft.places)]}
     free = {*words.split(FORMS[draft.form].shape if draft.form in FORMS else ""), words.DROP_S, words.ADD_S}
     added = [piece for piece in draft.pieces if isinstance(piece, str) and " " not in piece and piece not in free]
     # The model is too ready to read a comma as "is".
     cost = ADDED_WORD_COST * sum(words.is_content(word) or word in ("is", "are") for word in added)
-    cost += UNCUED_COST * (not cues or _breaks_a_clause(draft, sentence)) - CUED_BONUS * bool(cued)
+    cost += UNCUED_COST * (not is_apt or _breaks_a_clause(draft, sentence)) - CUED_BONUS * bool(cued)
     cost += FLAT_COST * (draft.form in FLAT_FORMS)
     for copied, run in groupby(range(len(sentence)), key=draft.places.__contains__):
         places = list(run)
@@ -139,6 +154,8 @@ def fault(draft: Draft, sentence: Sequence[str], lexicon: Lexicon) -> str | None
         "has nothing to ask": draft.form == "too-afraid-to-ask" and not regex.search(NOT_KNOWING, draft.text),
         "loses its turn": "but" in sentence[max(places) + 1 :] and draft.form not in PHRASE_FORMS,
         "starts in mid-phrase": draft.form in FORMS.keys() - PHRASE_FORMS and _starts_late(draft, sentence),
+        "leaves a hole": _leaves_a_hole(draft, sentence),
+        "leads into no clause": _leads_nowhere(draft, sentence),
         "announces no one thing": draft.form == "brace-yourselves" and not _announces_a_thing(draft),
         "stops in mid-phrase": _stops_early(draft, sentence),
         "has a verb in the wrong form": _misuses_a_verb([word for word in written if word != BAR], lexicon),
@@ -252,6 +269,24 @@ def _starts_late(draft: Draft, sentence: Sequence[str]) -> bool:
     return first > 0 and sentence[first - 1].lower() in NEVER_BEFORE_FIRST and not rewords_me
 
 
+def _leaves_a_hole(draft: Draft, sentence: Sequence[str]) -> bool:
+    """Within a line only what describes the next word may go: "my freaking printer", but not "I am freaking out"."""
+    return any(
+        words.is_content(sentence[after - 1]) and sentence[after].lower() in PARTICLES
+        for before, after in pairwise(draft.pieces)
+        if isinstance(before, int) and isinstance(after, int) and after > before + 1
+    )
+
+
+def _leads_nowhere(draft: Draft, sentence: Sequence[str]) -> bool:
+    """As in "if who could stop", "that feeling when bruh" and "not sure if sent it"."""
+    lead, first = [*(piece for piece in draft.pieces if piece != BAR), ""][:2]
+    if not (isinstance(lead, str) and isinstance(first, int) and lead.split()[-1] in ("if", "when")):
+        return False
+    opener = sentence[first].lower()
+    return opener in {*CHAT_WORDS, "who", "what", "why", "how"} or (first > 0 and sentence[first - 1].lower() == "i")
+
+
 def _breaks_a_clause(draft: Draft, sentence: Sequence[str]) -> bool:
     """Both lines come from the sentence, and it has no "and" or "but" where they part."""
     if draft.form not in ("success", "bad-luck") or draft.stock_lines or BAR not in draft.pieces:
@@ -273,7 +308,8 @@ def _announces_a_thing(draft: Draft) -> bool:
 def _stops_early(draft: Draft, sentence: Sequence[str]) -> bool:
     """A line ends on "the" or "and", or on "is" or "with" where the sentence goes on; or a statement is cut."""
     rest = sentence[max(draft.places) + 1 :]
-    if draft.form in FORMS.keys() - PHRASE_FORMS and rest and words.is_content(rest[0]) and rest[0] not in CHAT_ENDINGS:
+    is_cut = rest and (words.is_content(rest[0]) or rest[0] in ("me", "us")) and rest[0] not in CHAT_WORDS
+    if is_cut and draft.form in FORMS.keys() - PHRASE_FORMS:
         return True
     for piece, after in pairwise([*draft.pieces, BAR]):
         if after == BAR and isinstance(piece, int):

@@ -1,5 +1,5 @@
-emotions: [sadness, fear]
-best_for: [and-its-gone, that-feeling-when]
+emotions: [fear]
+best_for: [this-is-fine, that-feeling-when]
 text:
 - {anchor_y: 0.01, scale_y: 0.24}
 - {anchor_y: 0.75, scale_y: 0.24}
