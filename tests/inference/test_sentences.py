@@ -39,6 +39,7 @@ def test_writing_stops_after_a_sentence_but_not_inside_a_number_or_a_quotation()
         ("an Acme Mk 2 drill.", "a drill."),
         ('a white door with the word "REGUM" written on it.', "a white door."),
         ('a Motorola radio with a label that reads "Tak, about".', "a Motorola radio with a label."),
+        ('a card with text that reads, "Be kind".', "a card with text."),
         ("a busy street in Leeds.", "a busy street."),
         ('the word "REGUM".', ""),
     ],
