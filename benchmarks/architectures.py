@@ -24,5 +24,6 @@ def scores(model: str, source: str, data: str, runs: str) -> str:
 
 
 if __name__ == "__main__":
+    captionzoo.tune_process()
     for row in ROWS:
         print(f"| `{row[0]}` | {row[1]} | {scores(*row, *sys.argv[1:])} |", flush=True)

@@ -1,4 +1,4 @@
-"""bert: RoBERTa-base with changes of rank 16, for three epochs.
+"""bert: RoBERTa-base with a LoRA of rank 16, for three epochs.
 
     python recipes/bert.py EMOTION_TABLES RUN
 
@@ -12,6 +12,7 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, run = sys.argv[1:]
     captionzoo.train("bert", data, run, steps=700, settings={"max_tokens": 64, "held_out": 0.05, "patience": 0})
     print(captionzoo.evaluate(run, data))

@@ -12,6 +12,7 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, vectors, run = sys.argv[1:]
     captionzoo.train("bilstm", data, run, steps=1000, settings={"vectors": vectors})
     print(captionzoo.evaluate(run, data))

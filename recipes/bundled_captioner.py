@@ -147,6 +147,7 @@ def add_scenes(job: Job) -> Job:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, run, packed = sys.argv[1:]
     captionzoo.train("vit-features", data, run, steps=STEPS, settings=SETTINGS, adjust=add_scenes)
     Run(run).pack(packed)

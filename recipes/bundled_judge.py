@@ -45,6 +45,7 @@ def write_corpus_digests() -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, run, bundled = map(Path, sys.argv[1:])
     table = run.with_suffix(".csv")
     with table.open("w", encoding="utf-8", newline="") as stream:

@@ -47,6 +47,7 @@ def photos_a_second(run: str | Path, photos: list[Path]) -> float:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     photos, out, *scored = map(Path, sys.argv[1:])
     out.mkdir(parents=True, exist_ok=True)
     label(photos, out / "captions.jsonl")

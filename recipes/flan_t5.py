@@ -17,5 +17,6 @@ SETTINGS = {"backbone": "google/flan-t5-small", "learning_rate": 3e-3, "accumula
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     captionzoo.train("flan-t5", CORPUS, sys.argv[1], steps=200, settings=SETTINGS)
     print(captionzoo.evaluate(sys.argv[1], CORPUS))

@@ -12,6 +12,7 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, run = sys.argv[1:]
     captionzoo.train("frozen-encoder", data, run, steps=800)
     print(captionzoo.evaluate(run, data))

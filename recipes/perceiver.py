@@ -12,6 +12,7 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, run = sys.argv[1:]
     captionzoo.train("perceiver", data, run, minutes=20)
     print(captionzoo.evaluate(run, data))

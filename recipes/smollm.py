@@ -31,6 +31,7 @@ def write_voice_words() -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     varied, steady = (Path(sys.argv[1], name) for name in ("varied", "steady"))
     write_voice_words()
     captionzoo.train("smollm", VARIED, varied, settings={"backbone": BACKBONE, "held_out": 0.02})

@@ -13,6 +13,7 @@ import captionzoo
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s", level=logging.INFO)
+    captionzoo.tune_process()
     data, run, *backbone = sys.argv[1:]
     settings = {"patience": 0} | ({"backbone": backbone[0]} if backbone else {})
     captionzoo.train("vit-features", data, run, steps=1500, settings=settings)
