@@ -14,6 +14,7 @@ from captionzoo.pretrained.towers import Towers
 from captionzoo.zoo.published import SIGLIP
 
 WEIGHT = 2.5
+PREFIX = "A photo depicts "  # part of the published metric, so of an untuned CLIP's texts only
 
 
 class ClipScorer:
@@ -29,6 +30,8 @@ class ClipScorer:
         """One for each picture file and its text. They compare only with scores by the same model."""
         if len(pictures) != len(texts) or not len(texts):
             raise UserError(f"Give as many pictures as texts, and one or more, not {len(pictures)} and {len(texts)}.")
+        if self.towers.is_clip and not self.tuned:
+            texts = [PREFIX + text for text in texts]
         files = {path: _picture(Path(path)) for path in dict.fromkeys(pictures)}
         seen, read = self.adapted(self.towers.pictures([files[path] for path in pictures]), self.towers.texts(texts))
         return self.scaled(np.sum(seen * read, axis=1))
