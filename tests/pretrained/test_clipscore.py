@@ -12,8 +12,8 @@ from captionzoo.evaluation.clipscore import ClipScorer
 from captionzoo.trainers.losses import contrastive_loss
 
 TEXTS = ["a dog runs", "cat", "a cat runs a dog runs a cat"]
-# From transformers 5.27's CLIPModel and CLIPImageProcessor, for each picture with each text.
-CLIP_COSINES = [[0.5165, 0.5823, 0.5612], [0.5057, 0.5731, 0.5525], [0.4969, 0.5657, 0.5442]]
+# From transformers 5.27's CLIPModel and CLIPImageProcessor, for each picture with "A photo depicts" and each text.
+CLIP_COSINES = [[0.5759, 0.5589, 0.5601], [0.5668, 0.5494, 0.5509], [0.5592, 0.5416, 0.5428]]
 
 
 @pytest.fixture
