@@ -20,6 +20,7 @@ from benchmarks.speed.commands import command, empty_cache
 from benchmarks.speed.contest import detail, in_own_process, peak_megabytes, wanted
 from benchmarks.speed.corpus import Photo, photos, spread, write_photos, write_table
 from benchmarks.speed.text_models import MEMES
+from captionzoo.checkpoints.run_folder import Run
 from captionzoo.data_pipeline.prepared import SPLITS
 from captionzoo.data_pipeline.readers.labelled import read_labelled
 from captionzoo.zoo.registry import ARCHITECTURES
@@ -39,7 +40,7 @@ MODELS = {
     "flan-t5": (2, 1),
     "smollm": (2, 1),
 }
-BUNDLED = {"bundled-caption": 50, "bundled-emotion": 2000, "bundled-meme": 20, "bundled-post": 4}
+BUNDLED = {"bundled-smolvlm": 50, "bundled-caption": 50, "bundled-emotion": 2000, "bundled-meme": 20, "bundled-post": 4}
 SMALL_TABLE = 100  # photos; and three times as many sentences
 
 
@@ -74,13 +75,13 @@ class Sweep:
         }
 
     def model(self, name: str) -> None:
-        task = name.removeprefix("bundled-") if name in BUNDLED else ARCHITECTURES[name].task
+        task = (Run.find(name).architecture if name in BUNDLED else ARCHITECTURES[name]).task
         work = name if name in BUNDLED else f"{name}-{task}"
         if name in MODELS and wanted(f"{name}-train", self.only):
             self.trained(name)
         if not wanted(work, self.only):
             return
-        run, count = (None, BUNDLED[name]) if name in BUNDLED else (self.trained(name), MODELS[name][0])
+        run, count = (Run.find(name).folder, BUNDLED[name]) if name in BUNDLED else (self.trained(name), MODELS[name][0])
         items, folder = self.items(task, count), self.scratch / work
         folder.mkdir()
         sides = self.sides or (["*"] if name in (*BUNDLED, "perceiver") else ["python"])
@@ -88,7 +89,7 @@ class Sweep:
             if not wanted(side, sides) or (side, task) == ("http", "emotion"):  # which has no route
                 continue
             if side == "saved-model":
-                self.cli(f"{name}-export", 1, "export", run or name, "--out", folder / "export")
+                self.cli(f"{name}-export", 1, "export", run, "--out", folder / "export")
             figures = in_own_process(interfaces.calls, partial(load, task, run, folder), items)
             detail(work=work, row=side, items=count, **figures)
         if wanted("cli", sides):
