@@ -18,6 +18,7 @@ CONTRASTIVE_TEMPERATURE = 0.1
 SAMPLES = 5
 SAMPLING_TEMPERATURE = 0.7
 SAMPLED_FROM_BEST = 8
+OTHERS_SHARE = 0.5  # of the score against another picture's references that the reward takes off
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class SelfCritical:
         samples = self.sample(model, batch)
         table = IdfTable(batch["ngram_hashes"], batch["ngram_idf"])
         others = ops.roll(batch["references"], 1, axis=0)
-        rewards = cider_d(samples, batch["references"], table) - cider_d(samples, others, table)
+        rewards = cider_d(samples, batch["references"], table) - OTHERS_SHARE * cider_d(samples, others, table)
         advantages = rewards - ops.mean(rewards, axis=1, keepdims=True)
 
         memory = model.encode(batch)
