@@ -2,7 +2,7 @@
 
     python recipes/bilstm.py EMOTION_TABLES VECTORS RUN
 
-2 CPU-minutes on an AMD EPYC (Zen 5). Test accuracy 76.4% on the tables that docs/emotions.md names.
+2 CPU-minutes on an AMD EPYC (Zen 5). Test accuracy 77.4% on the tables that docs/emotions.md names.
 """
 
 import logging

@@ -2,7 +2,7 @@
 
     python recipes/perceiver.py FLICKR8K RUN
 
-At most 20 minutes on two cores of an AMD EPYC (Zen 5). Test CIDEr 29.3; docs/performance.md has the rest.
+At most 20 minutes on two cores of an AMD EPYC (Zen 5). Test CIDEr 36.0; docs/performance.md has the rest.
 """
 
 import logging

@@ -3,7 +3,7 @@
     python recipes/vit_features.py FLICKR8K RUN [BACKBONE]
 
 3 minutes on two cores of an AMD EPYC (Zen 5), worked out from its rate, once a backbone's features are cached.
-Test CIDEr 25.2 from scratch, and 81.2 on SigLIP; docs/performance.md has the rest.
+Test CIDEr 81.2 on SigLIP, measured with release 0.1.0, which had the same settings for a backbone.
 """
 
 import logging

@@ -18,7 +18,6 @@ CONTRASTIVE_TEMPERATURE = 0.1
 SAMPLES = 5
 SAMPLING_TEMPERATURE = 0.7
 SAMPLED_FROM_BEST = 8
-OTHERS_SHARE = 0.5  # of the score against another picture's references that the reward takes off
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,8 @@ class NextToken:
 class SelfCritical:
     """Self-critical training (Rennie et al., 2017): captions that score above a picture's other samples get likelier.
 
-    The end counts as a word (Luo, 2020), so that stopping at "with a" is not rewarded. CIDEr-D alone would shrink the
-    model to a handful of safe captions. So the score against another picture's references is taken off, and the
-    next-token loss stays beside the reward.
+    The end counts as a word (Luo, 2020), so that stopping at "with a" is not rewarded. The next-token loss stays beside
+    the reward, which alone would shrink the model to a handful of safe captions.
     """
 
     longest_caption: int
@@ -79,9 +77,7 @@ class SelfCritical:
         if not training:
             return Supervised(next_token_loss)(model, batch, training)
         samples = self.sample(model, batch)
-        table = IdfTable(batch["ngram_hashes"], batch["ngram_idf"])
-        others = ops.roll(batch["references"], 1, axis=0)
-        rewards = cider_d(samples, batch["references"], table) - OTHERS_SHARE * cider_d(samples, others, table)
+        rewards = cider_d(samples, batch["references"], IdfTable(batch["ngram_hashes"], batch["ngram_idf"]))
         advantages = rewards - ops.mean(rewards, axis=1, keepdims=True)
 
         memory = model.encode(batch)

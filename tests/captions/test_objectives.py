@@ -38,14 +38,17 @@ def test_self_critical_training_needs_a_trained_run(prepared_scenes, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_reward_alone_raises_cider(prepared_scenes, scenes_run, tmp_path):
+def test_the_reward_alone_raises_cider(prepared_scenes, tmp_path):
     from captionzoo.trainers.cider import IdfTable, cider_d
 
     data = prepared_scenes.folder
+    train("perceiver", data, tmp_path / "first", preset="tiny", steps=60)
     jobs = []
     settings = {"reward_weight": 1e6, "learning_rate": 2e-3}
     options = {"preset": "tiny", "settings": settings, "adjust": lambda job: jobs.append(job) or job}
-    train("perceiver", data, tmp_path / "second", steps=100, start_from=scenes_run, objective="cider", **options)
+    train(
+        "perceiver", data, tmp_path / "second", steps=100, start_from=tmp_path / "first", objective="cider", **options
+    )
     [job] = jobs
     batch = job.training_batches.batch(0) | job.constants
 
@@ -58,4 +61,4 @@ def test_the_reward_alone_raises_cider(prepared_scenes, scenes_run, tmp_path):
 
         return np.mean(compiled(scores)(batch))
 
-    assert reward(tmp_path / "second") > 1.2 * reward(scenes_run)
+    assert reward(tmp_path / "second") > 1.2 * reward(tmp_path / "first")
