@@ -77,7 +77,7 @@ def verdict(answer: dict, expected: list[Candidate]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--run", help="default: the bundled captioner")
+    parser.add_argument("--run", help="default: the default captioner")
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--seconds", type=float, default=120)
     arguments = parser.parse_args()

@@ -81,7 +81,9 @@ class Sweep:
             self.trained(name)
         if not wanted(work, self.only):
             return
-        run, count = (Run.find(name).folder, BUNDLED[name]) if name in BUNDLED else (self.trained(name), MODELS[name][0])
+        run, count = (
+            (Run.find(name).folder, BUNDLED[name]) if name in BUNDLED else (self.trained(name), MODELS[name][0])
+        )
         items, folder = self.items(task, count), self.scratch / work
         folder.mkdir()
         sides = self.sides or (["*"] if name in (*BUNDLED, "perceiver") else ["python"])
