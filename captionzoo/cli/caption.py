@@ -61,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from captionzoo.captions import outputs
     from captionzoo.checkpoints.run_folder import Run
-    from captionzoo.inference.captioner import check_question, takes_prompt
+    from captionzoo.inference.captioner import check_choice, check_question, takes_prompt
 
     # Mistakes should not wait for a download.
     paths = [path for named in arguments.pictures for path in _pictures_in(named)]
@@ -73,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     for file, suffixes in ((out, outputs.TABLE_SUFFIXES), (arguments.looks, outputs.LOOKS_SUFFIXES)):
         if file:
             outputs.check_new_file(file, suffixes, overwrite)
+    check_choice(arguments.run, arguments.model, arguments.endpoint)
     runs = [Run.find(name, "caption") for name in arguments.run or ()]
     check_question(arguments.detail or "short", arguments.prompt, all(map(takes_prompt, runs)))
     sidecars = {}

@@ -68,9 +68,8 @@ class Captioner:
         """
         from captionzoo.inference.vlm_captioner import VlmCaptioner
 
-        if run and (endpoint or model):
-            raise UsageError("--run names a captioner of its own. Leave out --endpoint and --model, or --run.")
-        if endpoint:
+        check_choice(run, model, endpoint)
+        if endpoint and model:
             from captionzoo.inference.endpoint_captioner import EndpointCaptioner
 
             return EndpointCaptioner(endpoint, model)
@@ -245,6 +244,14 @@ class EnsembleCaptioner(Captioner):
 def takes_prompt(run: Run) -> bool:
     """Whether the run's model is asked a question, as SmolVLM is. Nothing is loaded to tell."""
     return "describer" in run.description.preprocessing
+
+
+def check_choice(run: object, model: str | None, endpoint: str | None) -> None:
+    """Refuses options that name two captioners, or half of one."""
+    if run and (endpoint or model):
+        raise UsageError("--run names a captioner of its own. Leave out --endpoint and --model, or --run.")
+    if endpoint and not model:
+        raise UsageError("--endpoint needs --model NAME, the name that the server gives its model.")
 
 
 def check_question(detail: str, prompt: str | None, can_be_asked: bool) -> None:

@@ -25,9 +25,7 @@ class EndpointCaptioner(Captioner):
     takes_prompt = True
     chunk_size = 1
 
-    def __init__(self, url: str, model: str | None) -> None:
-        if not model:
-            raise UsageError("--endpoint needs --model NAME, the name that the server gives its model.")
+    def __init__(self, url: str, model: str) -> None:
         self.endpoint = Endpoint(url, model)
 
     def load_picture(self, picture: PictureSource) -> bytes:

@@ -71,7 +71,7 @@ def test_word_vectors_stay_fixed_and_cover_words_that_training_lacks(feelings, t
         train("text-cnn", feelings, tmp_path / "run", preset="tiny", steps=steps, settings=settings)
     classifier = EmotionClassifier.load(tmp_path / "run")
     (ids,) = tokenize(classifier.reader, ["glad cheerful bus"], classifier.max_tokens)
-    assert classifier.model.words.fixed.numpy()[ids].tolist() == [[1, 2], [3, 4], [0, 0]]
+    assert classifier.trained.model.words.fixed.numpy()[ids].tolist() == [[1, 2], [3, 4], [0, 0]]
 
 
 def test_a_frozen_encoders_vectors_are_computed_once(trained, feelings, encoders, tmp_path, monkeypatch):
