@@ -23,6 +23,7 @@ def texts_and_scores(captioner, pictures, **search):
 @pytest.mark.parametrize(
     "search", [{}, {"method": "random-beam", "top_p": 0.9}, {"method": "sample", "temperature": 2.0, "seed": 3}]
 )
+@pytest.mark.slow
 def test_the_program_finds_what_your_own_keras_model_does(scenes_run, pictures, search):
     loaded = Captioner.load(scenes_run)
     own = Captioner(captionzoo.load_model(scenes_run), loaded.preprocessing)
@@ -38,6 +39,7 @@ def test_new_weights_are_not_answered_by_the_old_program(scenes_run, pictures, t
     assert Captioner.load(run.folder).caption(pictures[0]) != before
 
 
+@pytest.mark.slow
 def test_an_ensemble_scores_by_the_mean_of_its_members_probabilities(scenes_run, prepared_scenes, pictures, tmp_path):
     captionzoo.train("cnn-lstm", prepared_scenes.folder, tmp_path / "lstm", preset="tiny", steps=20)
     ensemble = Captioner.load([scenes_run, tmp_path / "lstm"])

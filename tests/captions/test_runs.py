@@ -50,6 +50,7 @@ def test_a_resumed_run_equals_an_unbroken_one(prepared_scenes, tmp_path, setting
     np.testing.assert_equal(Run(tmp_path / "broken").load_latest()[0], Run(tmp_path / "unbroken").load_latest()[0])
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_alone_and_a_larger_budget_goes_on(prepared_scenes, run_copy):
     before = files_in(run_copy)
     again = train(prepared_scenes, run_copy, steps=300, settings={"patience": 0, "seed": 0})
@@ -118,6 +119,7 @@ def test_a_budget_in_minutes_ends_on_time(prepared_scenes, tmp_path):
     assert all(entry["seconds"] < 3 for entry in history[:-1])
 
 
+@pytest.mark.slow
 def test_training_stops_early_and_keeps_the_best_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "MIN_STEPS_BETWEEN_VALIDATIONS", 1)
     write_scenes(tmp_path / "few", {"train": 3, "validation": 12})

@@ -5,6 +5,7 @@ import sys
 
 import keras
 import numpy as np
+import pytest
 
 import captionzoo
 
@@ -18,6 +19,7 @@ for name in ("alone", "inside"):
 """
 
 
+@pytest.mark.slow
 def test_a_model_trains_inside_another_and_both_reload_after_one_import(scenes_run, tmp_path):
     model = captionzoo.load_model(scenes_run)
     batch = model.example_batch()

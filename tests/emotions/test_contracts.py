@@ -58,6 +58,7 @@ class TestBert(Classifiers):
     model_name = "bert"
 
 
+@pytest.mark.slow
 def test_fits_its_training_rows_and_carries_over_to_held_out_ones(model_name, trained, feelings):
     assert evaluate(trained(model_name), feelings, "train")["accuracy"] == 1
     assert evaluate(trained(model_name), feelings)["accuracy"] > 0.9

@@ -96,6 +96,7 @@ def test_a_hub_model_is_read_at_its_pinned_revision_and_says_what_transformers_d
     assert [describe(picture) for picture in PICTURES] == from_transformers
 
 
+@pytest.mark.slow
 def test_with_flan_t5_and_one_file_of_weights_the_text_follows_the_picture(with_t5, tmp_path):
     folder = shutil.copytree(with_t5, tmp_path / "whole", ignore=shutil.ignore_patterns("model*"))
     weights = {name: each for shard in with_t5.glob("*.safetensors") for name, each in load_file(shard).items()}

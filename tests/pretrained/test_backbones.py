@@ -53,6 +53,7 @@ def test_half_precision_is_used_only_when_asked_for(tiny_model, family):
     assert 0 < np.linalg.norm(half - full) / np.linalg.norm(full) < 0.05
 
 
+@pytest.mark.slow
 def test_saved_model_runs_with_tensorflow_alone_at_any_batch_size(tiny_model, tmp_path):
     specs = [resolve_backbone(str(tiny_model(family)), grid=2) for family in ("siglip", "resnet")]
     module = tf.Module()

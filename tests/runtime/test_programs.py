@@ -93,6 +93,7 @@ def test_what_does_not_convert_runs_on_xla_and_says_so(caplog):
     assert "own-model does not convert" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_second_process_captions_the_same_without_keras_or_a_backend(scenes, scenes_run):
     script = (
         "import sys; from captionzoo.cli.main import main; main(sys.argv[1:]); "

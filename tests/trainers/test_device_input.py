@@ -20,6 +20,7 @@ def test_the_device_makes_the_pictures_that_pillow_does(prepared_scenes, monkeyp
     np.testing.assert_equal({name: batch[name] for name in expected}, expected)
 
 
+@pytest.mark.slow
 def test_a_run_fed_as_a_gpu_is_learns_the_same(quickly, prepared_scenes, tmp_path, monkeypatch):
     options = {"model": "perceiver", "data": prepared_scenes.folder, "save_every": None}
     quickly(tmp_path / "host", **options)

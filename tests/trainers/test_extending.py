@@ -34,6 +34,7 @@ def test_a_name_that_stands_for_nothing_is_refused(quickly, tmp_path, name):
         quickly(tmp_path, **{name: "own:mine"})
 
 
+@pytest.mark.slow
 def test_an_own_optimizer_is_stored_and_a_callback_can_change_its_rate(quickly, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "MIN_STEPS_BETWEEN_VALIDATIONS", 4)
     optimizer = keras.optimizers.SGD(0.5)

@@ -6,6 +6,7 @@ import captionzoo
 
 
 @pytest.mark.parametrize("model", ["perceiver", "text-cnn"])
+@pytest.mark.slow
 def test_keras_fits_a_model_on_our_batches(model, prepared_scenes, scenes, sentences):
     data = prepared_scenes.folder if model == "perceiver" else sentences
     fitting = captionzoo.prepare_fit(model, data, "tiny", precision="float32")
